@@ -1,0 +1,1 @@
+"""Learning algorithms; `registry` lists them."""

@@ -1,0 +1,76 @@
+"""Deep Q-learning (Mnih et al. 2015)."""
+
+import copy
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from rlpipe.algorithms.base import OffPolicyAlgorithm
+from rlpipe.algorithms.dqn.params import DQNParams
+from rlpipe.envs.params import Spaces
+from rlpipe.losses.td import bootstrap, greedy_value
+from rlpipe.networks.network import Network
+from rlpipe.replay.buffer import Batch
+from rlpipe.training.schedules import linear
+from rlpipe.transfer.layers import parameter_groups
+
+
+class DQN(OffPolicyAlgorithm):
+    def __init__(
+        self, params: DQNParams, spaces: Spaces, network: Network, lr_scales: Mapping[str, float]
+    ) -> None:
+        super().__init__(params, spaces, network, lr_scales)
+        self.params = params
+        self.target = copy.deepcopy(network).requires_grad_(False)
+        self.target_period = 0  # Which multiple of `target_every` the target network dates from.
+        self.optimizer = torch.optim.Adam(
+            parameter_groups(network, params.lr, lr_scales), eps=params.adam_epsilon, fused=True
+        )
+        self.own_optimizers = [self.optimizer]
+
+    def epsilon(self, env_steps: int) -> float:
+        params = self.params
+        return linear(
+            env_steps, (0, params.epsilon_start), (params.epsilon_steps, params.epsilon_end)
+        )
+
+    def lr_factor(self, env_steps: int) -> float:
+        decay = self.params.lr_decay
+        return linear(env_steps, (decay.start, 1.0), (decay.end, decay.scale))
+
+    def schedules(self, env_steps: int) -> dict[str, float]:
+        return {
+            "epsilon": self.epsilon(env_steps),
+            "lr": self.params.lr * self.lr_factor(env_steps),
+        }
+
+    def explore(self, observations: Tensor, env_steps: int, rng: np.random.Generator) -> np.ndarray:
+        greedy = self.network.act(observations).cpu().numpy()
+        random = rng.integers(self.spaces.action_count, size=len(greedy)) + self.spaces.action_start
+        return np.where(rng.random(len(greedy)) < self.epsilon(env_steps), random, greedy)
+
+    def update(self, batch: Batch, env_steps: int) -> dict[str, Tensor]:
+        if (period := env_steps // self.params.target_every) > self.target_period:
+            self.target.load_state_dict(self.network.state_dict())
+            self.target_period = period
+        with torch.no_grad():
+            next_q = self.target(batch.next_observation)
+            selector = self.network(batch.next_observation) if self.params.double else next_q
+            target = bootstrap(batch.reward, batch.discount, greedy_value(next_q, selector))
+        q = self.network(batch.observation).gather(1, batch.action[:, None]).squeeze(1)
+        loss = F.huber_loss(q, target, delta=self.params.huber_threshold)
+        self.optimizer.zero_grad()
+        loss.backward()
+        for group in self.optimizer.param_groups:
+            group["lr"] = group["initial_lr"] * self.lr_factor(env_steps)
+        self.optimizer.step()
+        return {"loss": loss.detach(), "q": q.detach().mean()}
+
+    def get_extra_state(self) -> int:
+        return self.target_period
+
+    def set_extra_state(self, state: int) -> None:
+        self.target_period = state

@@ -1,0 +1,43 @@
+"""What the pipeline needs to know of any algorithm's settings."""
+
+from typing import Annotated, ClassVar
+
+from pydantic import Field
+
+from rlpipe.envs.params import EnvParams, Spaces
+from rlpipe.networks.params import NetworkParams, network_misfits
+from rlpipe.params import Caseless, Fraction, Json, Params, Positive, Steps, Whole
+
+
+class AgentParams(Params):
+    action_kinds: ClassVar[tuple[str, ...]]
+
+    algorithm: Annotated[str, Caseless]
+    """The learning algorithm."""
+    network: NetworkParams = Field(default_factory=NetworkParams)
+    """The network's shape."""
+    gamma: Fraction = 0.99
+    """Discount per step."""
+
+    def defaults(self, env: EnvParams, spaces: Spaces, steps: int) -> Json:
+        """Defaults for a run of `steps` steps on a probed environment."""
+        raise NotImplementedError
+
+    def misfits(self, spaces: Spaces) -> list[str]:
+        """Why these settings cannot work on these spaces, as `key: reason`."""
+        return network_misfits(self.network, spaces)
+
+
+class OffPolicyParams(AgentParams):
+    """The settings that the off-policy loop reads."""
+
+    replay_capacity: Steps = 100_000
+    """Frames in the replay: one per step, and one more per episode."""
+    batch_size: Annotated[Whole, Field(ge=1, le=65536)] = 128
+    """Transitions per update."""
+    updates_per_step: Annotated[Positive, Field(le=1000)] = 0.25
+    """Updates per environment step, whatever the number of environments."""
+    n_step: Annotated[Whole, Field(ge=1, le=100)] = 3
+    """Steps of real reward before bootstrapping."""
+    clip_rewards: bool = False
+    """Learn from rewards clipped to [-1, 1]. Reported returns are always raw."""

@@ -1,0 +1,226 @@
+"""Checking all of params.yaml, so that every mistake is reported at once."""
+
+import re
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from rlpipe.algorithms.params import AgentParams, OffPolicyParams
+from rlpipe.algorithms.registry import ALGORITHMS
+from rlpipe.config.messages import Finding, findings
+from rlpipe.config.params import (
+    MAX_RUNS,
+    NAME_PATTERN,
+    Experiment,
+    RunParams,
+    budget_problems,
+    experiment_model,
+)
+from rlpipe.envs.factory import complete
+from rlpipe.envs.params import EnvParams
+from rlpipe.errors import ParamsError, RlpipeError, suggestion
+from rlpipe.params import Json, deep_merge
+from rlpipe.sources import find_module, named_modules
+from rlpipe.transfer.params import ArmParams
+
+M = TypeVar("M", bound=BaseModel)
+_SECTIONS = ("run", "experiments", "arms")
+
+
+@dataclass(frozen=True)
+class Config:
+    """The experiments and arms that `run` lists, with `extends` applied."""
+
+    run: RunParams
+    experiments: dict[str, Experiment[OffPolicyParams]]
+    arms: dict[str, ArmParams]
+
+
+def check_params(raw: object, root: Path, problems: list[str] | None = None) -> Config:
+    """Raises `ParamsError` with `problems` and all that is wrong with `raw`."""
+    checker = _Checker(root, list(problems or []))
+    config = checker.check(raw if isinstance(raw, dict) else {})
+    if checker.problems or config is None:
+        raise ParamsError(checker.problems)
+    return config
+
+
+def _dig(value: Any, path: tuple[str | int, ...]) -> Any:
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def _count(value: Any) -> int | None:
+    try:
+        return int(float(value))
+    except (TypeError, ValueError, OverflowError):
+        return None
+
+
+class _Checker:
+    def __init__(self, root: Path, problems: list[str]) -> None:
+        self.root, self.problems = root, problems
+
+    def check(self, raw: Json) -> Config | None:
+        for key in raw:
+            if key not in _SECTIONS:
+                self.problems.append(f"{key}: unknown key.{suggestion(key, _SECTIONS)}")
+        run = self.parse(RunParams, raw.get("run"), "run")
+        self.catalogue = self.section(raw, "experiments")
+        arm_entries = self.section(raw, "arms")
+        listed = self.check_references(raw.get("run"), arm_entries)
+        experiments = {name: self.experiment(name, name in listed) for name in self.catalogue}
+        arms = {name: self.parse(ArmParams, x, "arms", name) for name, x in arm_entries.items()}
+        if run is None:
+            return None
+        transfer = run.transfer
+        transfers = len(transfer.sources) * len(transfer.targets) * len(transfer.arms)
+        if (runs := (len(run.experiments) + transfers) * len(run.seeds)) > MAX_RUNS:
+            self.problems.append(f"run: asks for {runs:,} runs, and the limit is {MAX_RUNS:,}")
+        return Config(
+            run,
+            {name: x for name, x in experiments.items() if x and name in listed},
+            {name: x for name, x in arms.items() if x and name in transfer.arms},
+        )
+
+    def parse(self, model: type[M], value: object, *prefix: str) -> M | None:
+        try:
+            return model.model_validate(value)
+        except ValidationError as error:
+            self.problems += [finding.at(*prefix) for finding in findings(model, error)]
+            return None
+
+    def section(self, raw: Json, key: str) -> Json:
+        entries = raw.get(key) or {}
+        if not isinstance(entries, dict):
+            self.problems.append(f"{key}: should be a mapping of names to settings")
+            return {}
+        for name in entries:
+            if not (isinstance(name, str) and re.fullmatch(NAME_PATTERN, name)):
+                self.problems.append(
+                    f"{key}.{name}: a name is a lower-case letter, then up to 63 lower-case "
+                    "letters, digits and underscores"
+                )
+        return {str(name): value for name, value in entries.items()}
+
+    def check_references(self, run: object, arms: Json) -> list[str]:
+        """Returns the experiments that are to run."""
+
+        def names(*path: str) -> list[str]:
+            value = _dig(run, path)
+            return [x for x in value if isinstance(x, str)] if isinstance(value, list) else []
+
+        listed = names("experiments")
+        for path, known, section in (
+            (("experiments",), self.catalogue, "experiments"),
+            (("transfer", "sources"), self.catalogue, "experiments"),
+            (("transfer", "targets"), self.catalogue, "experiments"),
+            (("transfer", "arms"), arms, "arms"),
+        ):
+            where = ".".join(("run", *path))
+            for name in names(*path):
+                if name not in known:
+                    hint = suggestion(name, known)
+                    self.problems.append(f"{where}: '{name}' is not under {section}.{hint}")
+                elif section == "experiments" and name not in listed:
+                    self.problems.append(f"{where}: '{name}' must also be in run.experiments")
+        return listed
+
+    def ancestry(self, name: str) -> list[str] | None:
+        """`name`, what it extends, and so on."""
+        chain = [name]
+        while True:
+            where, entry = f"experiments.{chain[-1]}", self.catalogue[chain[-1]]
+            if not isinstance(entry, dict):
+                self.problems.append(f"{where}: should be a mapping of keys to values")
+                return None
+            if (parent := entry.get("extends")) is None:
+                return chain
+            if not isinstance(parent, str) or parent not in self.catalogue:
+                hint = suggestion(parent, self.catalogue)
+                self.problems.append(f"{where}.extends: '{parent}' is not an experiment.{hint}")
+                return None
+            if parent in chain:
+                cycle = sorted(chain[chain.index(parent) :])
+                self.problems.append(
+                    f"experiments.{cycle[0]}.extends: a cycle through {', '.join(cycle)}"
+                )
+                return None
+            chain.append(parent)
+
+    def experiment(self, name: str, listed: bool) -> Experiment[OffPolicyParams] | None:
+        if not (chain := self.ancestry(name)):
+            return None
+        merged: Json = {}
+        for ancestor in reversed(chain):
+            merged = deep_merge(merged, self.catalogue[ancestor])
+        merged.pop("extends", None)
+        merged = {"env": {}, "agent": {}, "train": {}} | merged
+
+        found: list[Finding] = []
+        algorithm = str(_dig(merged, ("agent", "algorithm"))).strip().lower()
+        known = algorithm in ALGORITHMS
+        model = experiment_model(algorithm) if known else Experiment[AgentParams]
+        if not known and (given := _dig(merged, ("agent", "algorithm"))) is not None:
+            hint = suggestion(given, ALGORITHMS) or f" There is {', '.join(ALGORITHMS)}."
+            found.append(Finding(("agent", "algorithm"), f"unknown algorithm '{given}'.{hint}"))
+        experiment = None
+        try:
+            experiment = model.model_validate(merged)
+        except ValidationError as error:
+            # Without an algorithm, nothing can be said of the agent's other keys.
+            found += [
+                x for x in findings(model, error) if known or x.path[0] != "agent" or x.missing
+            ]
+        counts = [("warmup", "steps"), ("train", "steps"), ("agent", "replay_capacity")]
+        texts = budget_problems(*(_count(_dig(merged, path)) for path in counts))
+        texts += self.env_problems(merged["env"], listed)
+        if isinstance(over := _dig(merged, ("evaluate", "env")), dict) and over and not texts:
+            texts += self.evaluation_env_problems(merged["env"], over, listed)
+        for text in texts:
+            path, _, reason = text.partition(": ")
+            found.append(Finding(tuple(path.split(".")), reason))
+
+        # An experiment that only serves as a base may be incomplete.
+        is_base = not listed and any(_dig(x, ("extends",)) == name for x in self.catalogue.values())
+        for finding in found:
+            if not (finding.missing and is_base):
+                authors = (x for x in chain if _dig(self.catalogue[x], finding.path) is not None)
+                self.problems.append(finding.at("experiments", next(authors, name)))
+        return experiment
+
+    def evaluation_env_problems(self, env: object, over: Json, listed: bool) -> list[str]:
+        merged = deep_merge(env if isinstance(env, dict) else {}, over)
+        try:
+            EnvParams.model_validate(merged)
+        except ValidationError as error:
+            own = (x for x in findings(EnvParams, error) if x.path and x.path[0] in over)
+            return [finding.at("evaluate", "env") for finding in own]
+        return [f"evaluate.{text}" for text in self.env_problems(merged, listed)]
+
+    def env_problems(self, raw: object, listed: bool) -> list[str]:
+        """What can be seen without running the user's code; `probe` finds the rest."""
+        try:
+            env = EnvParams.model_validate(raw)
+        except ValidationError:
+            if not (isinstance(env_id := _dig(raw, ("id",)), str) and env_id):
+                return []
+            env = EnvParams(id=env_id)
+        problems = []
+        if ":" not in env.id:
+            try:
+                complete(env)
+            except RlpipeError as error:
+                problems.append(str(error))
+        if listed:
+            for key, module in named_modules(env):
+                top = module.partition(".")[0]
+                if not (top and (find_module(top, self.root) or find_spec(top))):
+                    problems.append(f"env.{key}: there is no module '{module}' here or installed")
+            missing = (name for name in env.files if not (self.root / name).exists())
+            problems += [f"env.files: '{name}' does not exist" for name in missing]
+        return problems

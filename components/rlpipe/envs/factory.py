@@ -1,0 +1,78 @@
+"""From settings to running environments."""
+
+import importlib
+from typing import Any, Literal
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_id, parse_env_id
+from gymnasium.spaces import Box, Discrete
+
+from rlpipe.envs.atari import AtariEnvs, complete_atari, is_atari
+from rlpipe.envs.params import EnvParams, Spaces
+from rlpipe.envs.python import PythonEnvs, is_image
+from rlpipe.errors import RlpipeError, suggestion
+
+# Both offer `reseed(seeds, mask)`, `send(actions)` and `recv()` beside Gymnasium's vector API.
+# `reseed_after` is the number of steps over which the cost of seeding one again is negligible.
+Envs = AtariEnvs | PythonEnvs
+
+
+def find_spec(env_id: str) -> EnvSpec:
+    """Gymnasium's entry for an id, after importing the module that the id names."""
+    module, _, name = env_id.rpartition(":")
+    if module:
+        try:
+            importlib.import_module(module)
+        except ModuleNotFoundError as error:
+            raise RlpipeError(f"env.id: cannot import {module}: {error}") from error
+    try:
+        namespace, base, version = parse_env_id(name)
+        version = find_highest_version(namespace, base) if version is None else version
+        return gym.registry[get_env_id(namespace, base, version)]
+    except (KeyError, gym.error.Error):
+        hint = suggestion(name, gym.registry)
+        raise RlpipeError(f"env.id: Gymnasium has no environment '{name}'.{hint}") from None
+
+
+def complete(env: EnvParams) -> EnvParams:
+    """`env` with every setting that its id implies written out."""
+    spec = find_spec(env.id)
+    if is_atari(env, spec):
+        return complete_atari(env, spec)
+    if env.atari:
+        raise RlpipeError(f"env.atari: {env.id} is not an Atari game with screen observations")
+    limit = env.max_episode_steps or spec.max_episode_steps
+    return env.model_copy(update={"stack": env.stack or 1, "max_episode_steps": limit})
+
+
+def make_envs(env: EnvParams, count: int, threads: int = 1) -> Envs:
+    """`count` environments. `threads` bounds the emulator threads and never changes a result."""
+    env = complete(env)
+    if env.atari:
+        return AtariEnvs(env, find_spec(env.id).kwargs["game"], count, threads)
+    return PythonEnvs(env, count)
+
+
+def describe_spaces(envs: Envs, env: EnvParams) -> Spaces:
+    action: Any = envs.single_action_space
+    kind: Literal["discrete", "continuous", "other"] = "other"
+    count = start = 0
+    if isinstance(action, Discrete):
+        kind, count, start = "discrete", int(action.n), int(action.start)
+    elif isinstance(action, Box):
+        kind, count = "continuous", int(np.prod(action.shape))
+    return Spaces(
+        shape=envs.single_observation_space.shape or (),
+        image=is_image(envs.single_observation_space),
+        stack=complete(env).stack or 1,
+        action_kind=kind,
+        action_count=count,
+        action_start=start,
+    )
+
+
+def random_actions(envs: Envs, seed: int) -> gym.Space:
+    """The batched action space, seeded for `sample`."""
+    envs.action_space.seed(seed)
+    return envs.action_space

@@ -1,0 +1,1 @@
+"""Layers that algorithms build their networks from."""

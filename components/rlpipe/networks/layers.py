@@ -1,0 +1,48 @@
+"""Layers that keep fp32 weights and compute in the precision of their input."""
+
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+
+def _fold_width(x: Tensor, factor: int) -> Tensor:
+    """Each `factor` neighbouring pixels of a row as one pixel; a view, for channels-last data."""
+    batch, channels, height, width = x.shape
+    rows = x.permute(0, 2, 3, 1).reshape(batch, height, width // factor, channels * factor)
+    return rows.permute(0, 3, 1, 2)
+
+
+class Conv(nn.Conv2d):
+    """Convolution and ReLU."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        assert self.bias is not None
+        weight, bias = self.weight.to(input.dtype), self.bias.to(input.dtype)
+        down, across = self.stride
+        if across > 1 and input.shape[3] % across == 0 and weight.shape[3] % across == 0:
+            # The same sums without a horizontal stride, for which oneDNN's kernels are faster.
+            input, weight, across = _fold_width(input, across), _fold_width(weight, across), 1
+        return F.conv2d(input, weight, bias, (down, across)).relu_()
+
+
+class Dense(nn.Linear):
+    """Linear map, optional layer norm, and ReLU. Images are flattened channels last."""
+
+    def __init__(self, inputs: int, units: int, layer_norm: bool) -> None:
+        super().__init__(inputs, units)
+        self.norm = nn.LayerNorm(units) if layer_norm else None
+        self._cast: tuple[int, Tensor] | None = None
+
+    def _weight_like(self, x: Tensor) -> Tensor:
+        if self.weight.requires_grad or x.dtype == self.weight.dtype:
+            return self.weight.to(x.dtype)
+        # A target network's weights seldom change, and casting them costs as much as using them.
+        if self._cast is None or self._cast[0] != self.weight._version:
+            self._cast = self.weight._version, self.weight.to(x.dtype)
+        return self._cast[1]
+
+    def forward(self, input: Tensor) -> Tensor:
+        x = input if input.dim() == 2 else input.movedim(1, -1).flatten(1)
+        x = F.linear(x, self._weight_like(x), self.bias.to(x.dtype))
+        if self.norm is not None:
+            x = self.norm(x.float()).to(x.dtype)
+        return x.relu_()

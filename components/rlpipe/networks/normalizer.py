@@ -1,0 +1,55 @@
+"""The first layer of every network: from raw observations to centred numbers."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from rlpipe.envs.params import Spaces
+
+# Less the mean frame, most pixels are 0 and a sprite differs by about a hundred levels.
+_PIXEL_SCALE = 1 / 32
+
+
+def _channels_last(images: Tensor) -> Tensor:
+    if images.device.type != "cpu":
+        return images.contiguous(memory_format=torch.channels_last)
+    # Shuffling the channels of a one-pixel image is a transpose, and for bytes its kernel is
+    # twenty times faster than the strided copy behind `contiguous`.
+    batch, channels, height, width = images.shape
+    pixel = images.reshape(batch, 1, 1, -1).permute(0, 3, 1, 2)
+    shuffled = F.channel_shuffle(pixel, channels)
+    return shuffled.view(batch, height, width, channels).permute(0, 3, 1, 2)
+
+
+class Normalizer(nn.Module):
+    """`observation * scale + offset`, in the precision that the later layers then follow."""
+
+    scale: Tensor
+    offset: Tensor
+
+    def __init__(self, spaces: Spaces) -> None:
+        super().__init__()
+        self.spaces = spaces
+        self.precision = torch.float32
+        scale = torch.tensor(1 / 255) if spaces.image else torch.ones(spaces.shape)
+        self.register_buffer("scale", scale)
+        self.register_buffer("offset", torch.zeros(1, *spaces.shape))
+
+    def fit(self, mean: Tensor, std: Tensor) -> None:
+        """Take the statistics of single, flattened frames."""
+        mean, std = (x.repeat(self.spaces.stack).view(self.spaces.shape) for x in (mean, std))
+        if self.spaces.image:
+            # Whole grey levels and a power of two are exact in bf16, so training in bf16 and
+            # acting in fp32 see the same numbers.
+            mean = mean.round()
+            self.scale.fill_(_PIXEL_SCALE)
+        else:
+            # A feature that random play never moved keeps its own units.
+            self.scale.copy_(torch.where(std > 1e-6 * (1 + mean.abs()), 1 / std, 1))
+        self.offset.copy_(-mean.to(self.offset.device) * self.scale)
+
+    def forward(self, observations: Tensor) -> Tensor:
+        if not self.spaces.image:
+            return torch.addcmul(self.offset, observations, self.scale).to(self.precision)
+        pixels = _channels_last(observations).to(self.precision)
+        return torch.addcmul(self.offset.to(self.precision), pixels, self.scale, out=pixels)

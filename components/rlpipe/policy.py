@@ -1,0 +1,106 @@
+"""Trained policies: one file each, loadable without the environment."""
+
+import os
+import sys
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+
+from rlpipe.algorithms.params import OffPolicyParams
+from rlpipe.algorithms.registry import ALGORITHMS, build_network, parse_agent
+from rlpipe.envs.params import EnvParams, Spaces
+from rlpipe.errors import RlpipeError
+from rlpipe.layout import POLICY_FILE
+from rlpipe.machine import usable_cores
+from rlpipe.networks.network import Network
+from rlpipe.tensorfile import read_state, write_state
+
+if TYPE_CHECKING:
+    from gymnasium.vector import VectorEnv
+
+_FORMAT, _VERSION = "policy", 1
+
+
+class Policy:
+    """Maps batches of observations to actions, on the CPU and in fp32."""
+
+    def __init__(
+        self,
+        agent: OffPolicyParams,
+        env: EnvParams,
+        spaces: Spaces,
+        weights: dict[str, torch.Tensor],
+    ) -> None:
+        self.agent, self.env, self.spaces = agent, env, spaces
+        with torch.random.fork_rng(devices=[]):  # Initialising layers draws random numbers.
+            self.network: Network = build_network(agent, spaces).eval().requires_grad_(False)
+        self.network.load_state_dict(weights)
+
+    def act(self, observations: ArrayLike) -> np.ndarray:
+        """The greedy action for each row of `observations`, as `make_env` gives them."""
+        batch = np.asarray(observations)
+        if batch.shape[1:] != self.spaces.shape:
+            expected = ", ".join(map(str, ("batch", *self.spaces.shape)))
+            raise ValueError(f"expected observations of shape ({expected}), got {batch.shape}")
+        if self.spaces.image and batch.dtype.kind not in "iu":
+            raise ValueError(f"expected whole pixel values from 0 to 255, got {batch.dtype}")
+        if not len(batch):
+            return np.empty(0, np.int64)
+        batch = np.array(batch, np.uint8 if self.spaces.image else np.float32, order="C")
+        if not self.spaces.image and not np.isfinite(batch).all():
+            raise ValueError("the observations hold a non-finite value")
+        with torch.inference_mode():
+            return self.network.act(torch.from_numpy(batch)).numpy()
+
+    def reset(self) -> None:
+        """Forget recurrent state between episodes. A feed-forward policy has none."""
+
+    def make_env(self, count: int = 1, seed: int | None = None) -> "VectorEnv":
+        """The training environment with its preprocessing, as a Gymnasium vector environment.
+
+        It resets within the step that ends an episode, and its rewards are raw.
+        """
+        from rlpipe.envs.factory import make_envs
+        from rlpipe.envs.seeds import Purpose, derive_seed
+
+        project = Path("params.yaml")
+        named = project.read_text("utf-8", "replace") if project.is_file() else ""
+        for reference in (self.env.id, *(wrapper.name for wrapper in self.env.wrappers)):
+            module = reference.rpartition(":")[0]
+            if module and module not in sys.modules and reference not in named:
+                raise RlpipeError(
+                    f"this policy's environment needs the module {module}. A policy file alone "
+                    f"never runs code: if you trust it, `import {module}` first."
+                )
+        envs = make_envs(self.env, count, usable_cores())
+        if seed is not None:
+            seeds = np.array([derive_seed(seed, Purpose.USER, index) for index in range(count)])
+            envs.reseed(seeds, np.ones(count, bool))
+            envs.action_space.seed(seed)
+        return envs
+
+    def save(self, path: Path) -> None:
+        about = {
+            "agent": self.agent.model_dump(mode="json"),
+            "env": self.env.model_dump(mode="json"),
+            "spaces": self.spaces.model_dump(mode="json"),
+        }
+        write_state(path, _FORMAT, _VERSION, {"about": about, **self.network.state_dict()})
+
+
+def load_policy(source: str | os.PathLike[str]) -> Policy:
+    """Load a policy file, a run's folder, or a registry URI such as `models:/pong/1`."""
+    scheme, is_uri, _ = str(source).partition(":/")
+    if is_uri and (sources := entry_points(group="rlpipe.policy_sources", name=scheme)):
+        return sources[scheme].load()(str(source))
+    path = Path(source)
+    weights = read_state(path / POLICY_FILE if path.is_dir() else path, _FORMAT, _VERSION)
+    about = weights.pop("about")
+    if about["agent"]["algorithm"] not in ALGORITHMS:
+        raise RlpipeError(f"{path} holds an unknown algorithm, {about['agent']['algorithm']}")
+    env, spaces = EnvParams(**about["env"]), Spaces(**about["spaces"])
+    return Policy(parse_agent(about["agent"]), env, spaces, weights)

@@ -1,0 +1,1 @@
+"""Pipeline stages: plain functions from input paths to output paths."""

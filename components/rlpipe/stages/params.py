@@ -1,0 +1,68 @@
+"""The resolved settings of each stage: all that its result depends on, beside its input files."""
+
+from typing import Self
+
+from pydantic import Field
+
+from rlpipe.envs.params import EnvParams, Spaces
+from rlpipe.params import Json, Params
+from rlpipe.training.params import TrainParams
+from rlpipe.transfer.params import ArmParams
+
+
+class Spec(Params):
+    env: EnvParams
+    sources: dict[str, str] = Field(default_factory=dict)
+    """Digests of our code, and of the user's modules and data, that the stage reads."""
+
+    @classmethod
+    def parse(cls, text: bytes | str) -> Self:
+        return cls.model_validate_json(text)
+
+
+class Probe(Params):
+    """What `probe` found."""
+
+    env: EnvParams
+    """With the settings that its id implies."""
+    spaces: Spaces
+    random_score: Json
+    warnings: list[str]
+
+
+class WarmupSpec(Spec):
+    spaces: Spaces
+    seed: int
+    steps: int
+
+
+class TrainSpec(Spec):
+    spaces: Spaces
+    seed: int
+    warmup_steps: int
+    agent: Json
+    train: TrainParams
+    arm: ArmParams | None = None
+
+
+class EvaluateSpec(Spec):
+    seed: int
+    episodes: int
+    epsilon: float
+
+
+class Needs(Params):
+    """What one run of an experiment asks of a machine."""
+
+    threads: int
+    replay_bytes: int
+    warmup_bytes: int
+    checkpoint_bytes: int
+    keeps_checkpoints: bool
+
+    @property
+    def memory_bytes(self) -> int:
+        return self.replay_bytes + 700_000_000  # The libraries, networks and tracker.
+
+
+SPECS: dict[str, type[Spec]] = {"warmup": WarmupSpec, "train": TrainSpec, "evaluate": EvaluateSpec}

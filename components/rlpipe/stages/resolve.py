@@ -1,0 +1,157 @@
+"""Fill in defaults from the probes, refuse what does not fit, and settle each stage's settings."""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+
+from rlpipe.algorithms.params import OffPolicyParams
+from rlpipe.algorithms.registry import ALGORITHMS, build_network, params_class
+from rlpipe.config.params import Experiment, budget_problems, experiment_model
+from rlpipe.envs.params import Spaces
+from rlpipe.errors import ParamsError, RlpipeError
+from rlpipe.files import value_digest
+from rlpipe.layout import Models
+from rlpipe.params import Json, with_defaults
+from rlpipe.plan import Plan, Run, env_of
+from rlpipe.replay.params import replay_bytes
+from rlpipe.stages.params import EvaluateSpec, Needs, Probe, Spec, TrainSpec, WarmupSpec
+from rlpipe.training.params import CHECKPOINTS_KEPT
+
+Settled = Experiment[OffPolicyParams]
+
+
+def _round_up(steps: int, count: int) -> int:
+    return math.ceil(steps / count) * count
+
+
+def settle(chosen: Json, probe: Probe) -> Settled:
+    """An experiment with every default filled in."""
+    experiment: Settled = experiment_model(chosen["agent"]["algorithm"]).model_validate(chosen)
+    atari, steps = probe.env.atari is not None, experiment.train.steps
+    count = chosen["env"].get("count", 16 if atari else experiment.env.count)
+    env = probe.env.model_copy(update={"count": count})
+    agent = with_defaults(experiment.agent, experiment.agent.defaults(env, probe.spaces, steps))
+    warmup = min(10_000 if probe.spaces.image else 1000, steps // 4, agent.replay_capacity // 4)
+    defaults = {
+        "warmup": {"steps": max(warmup, count * agent.n_step)},
+        "train": {
+            "checkpoint_every": min(50_000, math.ceil(steps / 5)),
+            "log_every": min(10_000, math.ceil(steps / 200)),
+            "threads": 2 if agent.network.encoder == "nature" else 1,
+            "validation": {"every": math.ceil(steps / 10), "episodes": 3 if atari else 10},
+        },
+    }
+    return with_defaults(experiment, defaults).model_copy(update={"env": env, "agent": agent})
+
+
+def _misfits(experiment: Settled, spaces: Spaces) -> list[str]:
+    agent, count = experiment.agent, experiment.env.count
+    if spaces.action_kind not in agent.action_kinds:
+        fitting = [x for x in ALGORITHMS if spaces.action_kind in params_class(x).action_kinds]
+        return [
+            f"agent.algorithm: {agent.algorithm} needs {' or '.join(agent.action_kinds)} actions, "
+            f"and those of {experiment.env.id} are {spaces.action_kind}. "
+            f"Algorithms that fit: {', '.join(fitting) or 'none'}."
+        ]
+    warmup = experiment.warmup.steps
+    problems = [f"agent.{text}" for text in agent.misfits(spaces)]
+    problems += budget_problems(warmup, None, agent.replay_capacity)
+    problems += budget_problems(_round_up(warmup, count), experiment.train.steps, None)
+    if warmup < (least := count * agent.n_step):
+        problems.append(f"warmup.steps: needs at least env.count x agent.n_step = {least:,}")
+    if agent.replay_capacity < (least := 2 * count * (spaces.stack + agent.n_step + 1)):
+        problems.append(f"agent.replay_capacity: needs at least {least:,} for {count} environments")
+    return problems
+
+
+def _transfer_misfits(
+    plan: Plan, settled: Mapping[str, Settled], probes: Mapping[str, Probe]
+) -> list[str]:
+    problems = []
+    for run in plan.runs:
+        if run.arm and run.source in settled and run.experiment in settled:
+            import torch  # Only a study with transfers pays for this import.
+
+            from rlpipe.transfer.layers import layers_to_copy
+
+            with torch.device("meta"):
+                source, target = (
+                    build_network(settled[name].agent, probes[name].spaces)
+                    for name in (run.source, run.experiment)
+                )
+            try:
+                layers_to_copy(source, target, plan.arms[run.arm])
+            except RlpipeError as error:
+                problems.append(f"arms.{run.arm}, from {run.source} to {run.experiment}: {error}")
+    return problems
+
+
+def _specs(plan: Plan, run: Run, seed: int, experiment: Settled, spaces: Spaces) -> dict[str, Spec]:
+    env, sources = experiment.env, plan.sources[run.experiment]
+    warmup_steps = _round_up(experiment.warmup.steps, env.count)
+    evaluation_env = env
+    if experiment.evaluate.env:
+        evaluation_env = env_of(plan.experiments[run.experiment], "evaluate")
+    specs: dict[str, Spec] = {
+        "train": TrainSpec(
+            env=env,
+            sources=sources["train"],
+            spaces=spaces,
+            seed=seed,
+            warmup_steps=warmup_steps,
+            agent=experiment.agent.model_dump(mode="json"),
+            train=experiment.train,
+            arm=plan.arms[run.arm] if run.arm else None,
+        ),
+        "evaluate": EvaluateSpec(
+            env=evaluation_env,
+            sources=sources["evaluate"],
+            seed=seed,
+            episodes=experiment.evaluate.episodes,
+            epsilon=experiment.evaluate.epsilon,
+        ),
+    }
+    if not run.arm:
+        specs["warmup"] = WarmupSpec(
+            env=env, sources=sources["warmup"], spaces=spaces, seed=seed, steps=warmup_steps
+        )
+    return specs
+
+
+def _needs(experiment: Settled, probe: Probe) -> Needs:
+    train, per_step = experiment.train, 1 + 1 / probe.random_score["length_mean"]
+    capacity = experiment.agent.replay_capacity
+    # The oldest checkpoint kept needs frames that the replay has since dropped.
+    on_disk = min(train.steps, capacity + CHECKPOINTS_KEPT * train.checkpoint_every)
+    return Needs(
+        threads=train.threads,
+        replay_bytes=replay_bytes(probe.spaces, min(capacity, int(train.steps * per_step))),
+        warmup_bytes=replay_bytes(probe.spaces, int(experiment.warmup.steps * per_step)),
+        checkpoint_bytes=replay_bytes(probe.spaces, int(on_disk * per_step)),
+        keeps_checkpoints=train.keep_replay,
+    )
+
+
+def resolve_files(plan: Plan, probes: Mapping[str, Probe], models: Models) -> dict[Path, Json]:
+    """What the stage writes for the experiments in `probes`."""
+    settled, problems = {}, []
+    for name, probe in probes.items():
+        experiment = settle(plan.experiments[name], probe)
+        if misfits := _misfits(experiment, probe.spaces):
+            problems += [f"experiments.{name}.{text}" for text in misfits]
+        else:
+            settled[name] = experiment
+    if problems := problems + _transfer_misfits(plan, settled, probes):
+        raise ParamsError(problems)
+
+    needs = {name: _needs(x, probes[name]).model_dump() for name, x in settled.items()}
+    files: dict[Path, Json] = {models.needs: needs}
+    for run, seed in plan.seeded_runs():
+        if run.experiment in settled:
+            specs = _specs(plan, run, seed, settled[run.experiment], probes[run.experiment].spaces)
+            for stage, spec in specs.items():
+                values = spec.model_dump(mode="json")
+                files[models.spec(stage, run.name, seed)] = plan.accepted.get(
+                    value_digest(values), values
+                )
+    return files

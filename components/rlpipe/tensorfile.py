@@ -1,0 +1,67 @@
+"""Nested state in one safetensors file. Reading one runs no code from it."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+
+from rlpipe.errors import RlpipeError
+from rlpipe.files import atomically, require_version
+
+_HEADER = "rlpipe"  # One metadata key, since safetensors orders several at random.
+
+
+class DamagedFile(RlpipeError):
+    """A stored file is missing, cut short or not what it should be."""
+
+
+def write_state(path: Path, kind: str, version: int, state: dict[str, Any]) -> None:
+    """Atomically store JSON values, tensors and arrays. A tensor is named by its key path."""
+    tensors: dict[str, torch.Tensor] = {}
+
+    def encode(value: Any, name: str) -> Any:
+        if isinstance(value, torch.Tensor | np.ndarray):
+            tensors[name] = torch.as_tensor(value).detach().cpu().contiguous()
+            return {"array" if isinstance(value, np.ndarray) else "tensor": name}
+        if isinstance(value, dict):
+            prefix = name and f"{name}/"
+            return {"dict": [[key, encode(x, f"{prefix}{key}")] for key, x in value.items()]}
+        if isinstance(value, list | tuple):
+            return [encode(x, f"{name}/{index}") for index, x in enumerate(value)]
+        return value
+
+    header = {"format": kind, "version": version, "state": encode(state, "")}
+    with atomically(path) as partial:
+        try:
+            save_file(tensors, partial, {_HEADER: json.dumps(header)})
+        except SafetensorError as error:
+            raise RlpipeError(f"cannot write {path}: {error}") from error
+
+
+def read_state(path: Path, kind: str, version: int) -> dict[str, Any]:
+    try:
+        with safe_open(path, "pt") as file:
+
+            def decode(value: Any) -> Any:
+                match value:
+                    case {"tensor": name}:
+                        return file.get_tensor(name).clone()  # Detached from the mapped file.
+                    case {"array": name}:
+                        return file.get_tensor(name).numpy().copy()
+                    case {"dict": items}:
+                        return {key: decode(x) for key, x in items}
+                    case list():
+                        return [decode(x) for x in value]
+                return value
+
+            header = json.loads((file.metadata() or {}).get(_HEADER, "{}"))
+            if header.get("format") != kind:
+                raise DamagedFile(f"{path} is not an rlpipe {kind} file")
+            require_version(path, header["version"], version)
+            return decode(header["state"])
+    except (SafetensorError, FileNotFoundError, json.JSONDecodeError) as error:
+        raise DamagedFile(f"cannot read the {kind} file {path}: {error}") from error

@@ -1,0 +1,67 @@
+"""Choosing the device and precision, and recording what a result depends on."""
+
+import platform
+from importlib.metadata import version
+
+import torch
+
+from rlpipe.errors import RlpipeError
+from rlpipe.params import Json
+
+_REPLAY_SHARE = 0.7  # Of a GPU's free memory; the rest is for networks and batches.
+
+
+def choose_device(name: str) -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    device = torch.device(name)
+    if device.type == "cuda":
+        device = torch.device("cuda", device.index or 0)
+        if device.index >= torch.cuda.device_count():
+            raise RlpipeError(
+                f"train.device is {name}, and PyTorch finds {torch.cuda.device_count()} CUDA devices"
+            )
+    elif device.type == "mps" and not torch.backends.mps.is_available():
+        raise RlpipeError("train.device is mps, and PyTorch finds no such device")
+    return device
+
+
+def choose_precision(name: str, device: torch.device, convolutional: bool) -> torch.dtype:
+    """bf16 pays only for conv networks, and only where the hardware has instructions for it."""
+    if name == "auto" and convolutional:
+        if device.type == "cuda":
+            name = "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp32"
+        elif device.type == "cpu" and torch.cpu._is_avx512_bf16_supported():
+            name = "bf16"
+    return torch.bfloat16 if name == "bf16" else torch.float32
+
+
+def choose_replay_device(device: torch.device, size_bytes: int) -> torch.device:
+    if device.type == "cuda" and size_bytes <= _REPLAY_SHARE * torch.cuda.mem_get_info(device)[0]:
+        return device
+    return torch.device("cpu")
+
+
+def configure_torch(threads: int) -> None:
+    """Settings for repeatable, fast arithmetic."""
+    torch.set_num_threads(threads)
+    torch.backends.cudnn.deterministic = True
+    torch.backends.cudnn.benchmark = False
+    # Freeing one large block raises glibc's threshold for mapping memory, so that activations are
+    # then reused from the heap and not faulted in afresh at every update.
+    torch.empty(30 << 20, dtype=torch.uint8)
+
+
+def describe_platform(device: torch.device, precision: torch.dtype) -> Json:
+    """Two runs with equal inputs are bit-identical when this is equal too."""
+    if device.type == "cuda":
+        processor = torch.cuda.get_device_name(device)
+    else:
+        processor = f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}"
+    libraries = ("torch", "lightning", "numpy", "gymnasium", "ale-py")
+    return {
+        "device": device.type,
+        "processor": processor,
+        "precision": "bf16" if precision == torch.bfloat16 else "fp32",
+        **{library: version(library) for library in libraries},
+    }

@@ -1,0 +1,202 @@
+"""What happens between training steps: logging, validation, checkpoints and stopping."""
+
+import math
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import Any
+
+import torch
+from lightning.pytorch import Callback, Trainer
+from lightning.pytorch.loggers import Logger
+from lightning.pytorch.plugins.environments import LightningEnvironment
+from lightning.pytorch.utilities.exceptions import SIGTERMException
+
+from rlpipe.envs.seeds import Purpose, derive_seed
+from rlpipe.errors import Interrupted, RlpipeError
+from rlpipe.evaluation.episodes import Arena, summarize
+from rlpipe.layout import tracked_metrics
+from rlpipe.monitor import Monitor
+from rlpipe.params import Json
+from rlpipe.policy import Policy
+from rlpipe.stages.params import TrainSpec
+from rlpipe.training.checkpoints import Checkpoints
+from rlpipe.training.off_policy import OffPolicyLoop
+from rlpipe.training.schedules import crossed
+
+_MOST_UNCHECKED_UPDATES = 256  # Reading losses waits for the device, so it is done in bulk.
+
+
+class Supervisor(Callback):
+    """Runs a loop to its last step, or saves a checkpoint and raises `Interrupted`."""
+
+    def __init__(
+        self,
+        spec: TrainSpec,
+        loop: OffPolicyLoop,
+        checkpoints: Checkpoints,
+        platform: Json,
+        logger: Logger | None,
+        monitor: Monitor,
+    ) -> None:
+        self.spec, self.loop, self.checkpoints = spec, loop, checkpoints
+        self.history, self.settings = loop.history, spec.train
+        self.platform, self.metrics_logger, self.monitor = platform, logger, monitor
+        self._sums: dict[str, float] = defaultdict(float)  # Since the last logged point.
+        self._saved_step = self.history.env_steps
+        self._arena = Arena(spec.env, self.settings.validation.episodes)
+
+    def policy(self) -> Policy:
+        weights = self.loop.module.network.state_dict()
+        return Policy(self.loop.params, self.spec.env, self.spec.spaces, weights)
+
+    def resume(self, state: dict[str, Any]) -> None:
+        self.monitor.note(f"Resuming from step {state['history']['env_steps']:,}.")
+        exact = self.loop.restore(state)
+        if not exact:
+            self.monitor.note(
+                "The environments did not repeat themselves from their seeds, so new episodes "
+                "start here. The result will differ from an uninterrupted run's."
+            )
+        if changed := [key for key, x in self.platform.items() if state["platform"].get(key) != x]:
+            exact = False
+            self.monitor.note(
+                f"The checkpoint was made with another {', '.join(changed)}. The result may "
+                "differ from an uninterrupted run's."
+            )
+        self._sums.update(state["sums"])
+        self._saved_step = self.history.env_steps
+        self.history.resumes.append({"env_steps": self.history.env_steps, "exact": exact})
+        for table in ("progress", "validation"):
+            for row in getattr(self.history, table):
+                self._send(table, row)
+
+    def run(self) -> None:
+        device = self.loop.device
+        trainer = Trainer(
+            accelerator=device.type,
+            devices=[device.index] if device.type == "cuda" else 1,
+            plugins=[LightningEnvironment()],  # Keeps SLURM's variables from meaning "distributed".
+            max_epochs=1,
+            callbacks=[self],
+            logger=self.metrics_logger or False,
+            enable_checkpointing=False,
+            enable_progress_bar=False,
+            enable_model_summary=False,
+        )
+        self.history.start_clock()
+        with closing(self._arena):
+            try:
+                self._validate_if_due()
+                if len(self.loop):
+                    trainer.fit(self.loop.module, self.loop)
+                self._check_losses()
+                if self.settings.keep_replay:
+                    self._save()
+                self._log_progress()
+                self._validate(self.history.env_steps)
+            except (Interrupted, SIGTERMException):  # The latter would exit with status 0.
+                self._save()
+                raise Interrupted(
+                    f"stopped at step {self.history.env_steps:,} of {self.settings.steps:,}. "
+                    "The same command carries on from there."
+                ) from None
+
+    def on_train_batch_end(self, *_: Any) -> None:  # type: ignore[override]
+        before = self.history.env_steps
+        self.loop.collect()
+        now = self.history.env_steps
+        if len(self.loop.module.update_metrics) >= _MOST_UNCHECKED_UPDATES:
+            self._check_losses()
+        if crossed(before, now, self.settings.log_every):
+            self._log_progress()
+        self._validate_if_due()
+        if crossed(before, now, self.settings.checkpoint_every):
+            self._save()
+        self.monitor.progress(now, self.settings.steps, "steps", self.history.recent_return())
+        self.monitor.check_stop()
+
+    def _check_losses(self) -> None:
+        """Add the pending updates' metrics to the sums; stop at the first that is not finite."""
+        pending, self.loop.module.update_metrics = self.loop.module.update_metrics, []
+        if not pending:
+            return
+        table = torch.stack([value for row in pending for value in row.values()]).tolist()
+        values = iter(table)
+        for number, row in enumerate(pending, start=self.history.updates - len(pending) + 1):
+            for name in row:
+                if not math.isfinite(value := next(values)):
+                    raise RlpipeError(
+                        f"training diverged: {name} became {value} at step "
+                        f"{self.loop.due_step(number):,} (update {number:,}). Try a lower learning "
+                        "rate or smaller rewards."
+                    )
+                self._sums[name] += value
+                self._sums[f"{name}#"] += 1
+
+    def _log_progress(self) -> None:
+        history = self.history
+        last = history.progress[-1] if history.progress else None
+        if last and last["env_steps"] == history.env_steps:
+            return
+        self._check_losses()
+        row = {"env_steps": history.env_steps, "seconds": history.seconds}
+        steps = history.env_steps - (last["env_steps"] if last else self.loop.due_step(0))
+        seconds = row["seconds"] - (last["seconds"] if last else 0)
+        row["steps_per_second"] = round(steps / max(seconds, 1e-3), 1)
+        if (score := history.recent_return()) is not None:
+            row["return"] = score
+        sums = self._sums
+        row |= {name: sums[name] / sums[f"{name}#"] for name in sums if not name.endswith("#")}
+        row |= self.loop.module.schedules(history.env_steps)
+        sums.clear()
+        history.progress.append(row)
+        self._send("progress", row)
+
+    def _validate_if_due(self) -> None:
+        rounds = self.history.validation
+        if not rounds:
+            self._validate(0)  # Nothing is learnt during the warm-up.
+        elif self.history.updates and crossed(
+            int(rounds[-1]["env_steps"]), self.history.env_steps, self.settings.validation.every
+        ):
+            self._validate(self.history.env_steps)
+
+    def _validate(self, step: int) -> None:
+        rounds, episodes = self.history.validation, self.settings.validation.episodes
+        if not episodes or (rounds and rounds[-1]["env_steps"] == step):
+            return
+        self._check_losses()
+        seeds = [derive_seed(self.spec.seed, Purpose.VALIDATE, i) for i in range(episodes)]
+        row = {"env_steps": step, "seconds": self.history.seconds}
+        with self._timed("validation"):
+            played = self._arena.play(
+                self.policy().act, seeds, on_step=lambda _: self.monitor.check_stop()
+            )
+        scores = summarize(played)
+        rounds.append(row | {"return": scores["return_mean"], "return_std": scores["return_std"]})
+        self._send("validation", rounds[-1])
+
+    def _save(self) -> None:
+        step = self.history.env_steps
+        if step == self._saved_step:
+            return
+        self._check_losses()
+        with self._timed("checkpoint"):
+            policy = self.policy()
+            if not all(x.isfinite().all() for x in policy.network.parameters()):
+                raise RlpipeError(f"training diverged: a weight is not finite at step {step:,}")
+            state = self.loop.state_dict() | {"sums": self._sums, "platform": self.platform}
+            self.checkpoints.save(step, state, self.loop.replay, policy)
+        self._saved_step = step
+
+    def _send(self, table: str, row: dict[str, float]) -> None:
+        if self.metrics_logger:
+            self.metrics_logger.log_metrics(tracked_metrics(table, row), int(row["env_steps"]))
+
+    @contextmanager
+    def _timed(self, activity: str) -> Iterator[None]:
+        started = time.perf_counter()
+        yield
+        self.history.seconds_in[activity] += time.perf_counter() - started

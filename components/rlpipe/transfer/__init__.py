@@ -1,0 +1,1 @@
+"""Starting a network from another policy's layers."""

@@ -1,0 +1,3 @@
+from rlpipe_flows.cli import main
+
+raise SystemExit(main())

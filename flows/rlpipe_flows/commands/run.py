@@ -1,0 +1,40 @@
+"""`rlpipe run`."""
+
+import os
+import signal
+
+from filelock import FileLock
+
+from rlpipe.errors import RlpipeError
+from rlpipe_flows.project import Project
+from rlpipe_flows.workspaces import requested_params
+
+
+def main(
+    experiments: list[str], seeds: list[int], overrides: list[str], workspace_id: str | None
+) -> None:
+    project = Project.find(workspace_id)
+    requested_params(project, experiments, seeds, overrides)  # Before Prefect's slow start.
+    for name, value in {
+        "PREFECT_HOME": str(project.state / "prefect"),
+        "PREFECT_SERVER_EPHEMERAL_ENABLED": "true",
+        "PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": "180",
+        "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL",
+        "PREFECT_SERVER_LOGGING_LEVEL": "CRITICAL",
+    }.items():
+        os.environ.setdefault(name, value)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+
+    with FileLock(project.lock_path("prefect")):  # Two first starts would both create its database.
+        from prefect.client.orchestration import get_client
+        from prefect.exceptions import TerminationSignal
+
+        from rlpipe_flows.pipeline import pipeline
+
+        with get_client(sync_client=True) as client:
+            if error := client.api_healthcheck():
+                raise RlpipeError(f"cannot reach Prefect at {client.api_url}: {error}")
+    try:
+        pipeline(experiments, seeds, overrides, workspace_id)
+    except TerminationSignal:
+        raise KeyboardInterrupt from None

@@ -1,0 +1,90 @@
+"""The stages that run an environment: probe, warm-up, train and evaluate."""
+
+import os
+import traceback
+import warnings
+from contextlib import closing
+from pathlib import Path
+
+from rlpipe.errors import RlpipeError
+from rlpipe.files import read_json, value_digest
+from rlpipe.monitor import Monitor
+from rlpipe.plan import Plan, Run, env_of
+from rlpipe.sources import Sources
+from rlpipe.stages.params import EvaluateSpec, Needs, Spec, WarmupSpec
+from rlpipe_flows.capacity import require_memory
+from rlpipe_flows.console import ConsoleMonitor
+from rlpipe_flows.lifetime import die_with_parent, stop_on_signals
+from rlpipe_flows.locks import holding
+from rlpipe_flows.project import Project
+
+
+def run_env_stage(project: Project, kind: str, name: str, seed: int) -> Path:
+    """Returns the folder of the stage's outputs."""
+    label = f"{kind} {name}" + f" seed {seed}" * (kind != "probe")
+    monitor = ConsoleMonitor(label)
+    stop_on_signals(monitor)
+    die_with_parent(monitor)
+    os.chdir(project.root)  # An environment's relative paths start at the project.
+    warnings.filterwarnings("ignore", module="gymnasium")  # The probe records what matters.
+    models = project.models
+    folder = models.probe(name).parent if kind == "probe" else models.outputs(kind, name, seed)
+    lock = f"stage-{value_digest(str(folder))[:16]}"
+    with closing(monitor.display), holding(project, lock, monitor, f"an earlier {label} to end"):
+        plan = Plan.read(models.plan)
+        try:
+            _run(project, plan, kind, plan.run(name), seed, monitor)
+        except (RlpipeError, OSError):
+            raise
+        except Exception as error:
+            raise RlpipeError(_explain(error, label, kind)) from error
+        monitor.check_stop()
+    return folder
+
+
+def _explain(error: Exception, label: str, kind: str) -> str:
+    """The traceback from our last frame on, which is where the user's code begins."""
+    report = traceback.TracebackException.from_exception(error)
+    packages = {"rlpipe", "rlpipe_flows"}
+    ours = [i for i, x in enumerate(report.stack) if packages & {*Path(x.filename).parts[-4:]}]
+    del report.stack[: max(ours, default=0)]
+    advice = "Its checkpoints are kept, and the same command resumes." * (kind == "train")
+    return f"{label} failed.\n{''.join(report.format())}{advice}".rstrip()
+
+
+def _run(project: Project, plan: Plan, kind: str, run: Run, seed: int, monitor: Monitor) -> None:
+    models, experiment = project.models, plan.experiments[run.experiment]
+    planned = plan.sources[run.experiment][kind]
+
+    def require_unchanged(found: dict[str, str]) -> None:
+        if changed := [key for key, digest in found.items() if planned.get(key) != digest]:
+            raise RlpipeError(
+                f"{', '.join(changed)} changed after the pipeline started, so this stage's result "
+                "would be filed under the wrong inputs. Run the pipeline again."
+            )
+
+    def verify_inputs() -> None:
+        require_unchanged(Sources(project.root).of_env(env_of(experiment, kind)))
+
+    require_unchanged(Sources(project.root).of_stage(kind, experiment))
+    folder = models.outputs(kind, run.name, seed)
+    if kind == "train":
+        from rlpipe_flows.training import run_training
+
+        require_memory(run.experiment, Needs(**read_json(models.needs)[run.experiment]))
+        run_training(project, run, seed, monitor, verify_inputs)
+        return
+    if kind == "probe":
+        from rlpipe.stages.probe import probe
+
+        probe(Spec.parse(models.probe_spec(run.name).read_bytes()), models.probe(run.name), monitor)
+    elif kind == "warmup":
+        from rlpipe.stages.warmup import warmup
+
+        warmup(WarmupSpec.parse(models.spec(kind, run.name, seed).read_bytes()), folder, monitor)
+    else:
+        from rlpipe.stages.evaluate import evaluate
+
+        spec = EvaluateSpec.parse(models.spec(kind, run.name, seed).read_bytes())
+        evaluate(spec, models.outputs("train", run.name, seed), folder, monitor)
+    verify_inputs()

@@ -1,0 +1,113 @@
+"""The pipeline as a Prefect flow, with a task for each DVC stage."""
+
+import json
+from contextlib import closing
+from typing import Any
+
+from prefect import flow, get_run_logger, task
+from prefect.cache_policies import NO_CACHE
+from prefect.futures import PrefectFuture
+from prefect.states import Completed, State
+from prefect.task_runners import ThreadPoolTaskRunner
+
+from rlpipe.errors import RlpipeError
+from rlpipe.files import read_json
+from rlpipe.plan import Plan
+from rlpipe.stages.params import Needs
+from rlpipe_flows import workspaces
+from rlpipe_flows.console import ConsoleMonitor
+from rlpipe_flows.graph import Graph, Stage, call_dvc
+from rlpipe_flows.project import Project
+from rlpipe_flows.runner import Runner
+
+
+@task(cache_policy=NO_CACHE, persist_result=False)
+def _reproduce(
+    runner: Runner, name: str, current: bool, rank: int, cores: int, memory: int
+) -> State[Any] | None:
+    if not current and runner.run(name, rank, cores, memory, get_run_logger().info):
+        return None
+    return Completed(name="Cached", message="DVC has this stage's result.")
+
+
+class _Schedule:
+    def __init__(self, project: Project, runner: Runner) -> None:
+        self.project, self.runner = project, runner
+        self.stages = Graph(project).stages
+        self.futures: dict[str, PrefectFuture[Any]] = {}
+        self.downstream: dict[str, set[str]] = {stage.name: set() for stage in self.stages}
+        for stage in reversed(self.stages):
+            for name in stage.upstream:
+                self.downstream[name] |= {stage.name, *self.downstream[stage.name]}
+
+    def run(self) -> None:
+        # What has changed is known only once `plan`, and then `resolve`, have written their files.
+        self._run_phase([x for x in self.stages if x.name == "plan"], ask_dvc=False)
+        self._run_phase([x for x in self.stages if "resolve" in {x.name, *self.downstream[x.name]}])
+        self._run_phase(self.stages)
+
+    def _run_phase(self, stages: list[Stage], ask_dvc: bool = True) -> None:
+        stages = [stage for stage in stages if stage.name not in self.futures]
+        stale = {stage.name for stage in stages}
+        if ask_dvc:
+            stale &= json.loads(call_dvc(self.project, "status", "--json").splitlines()[-1]).keys()
+        for name in list(stale):
+            stale |= self.downstream[name]
+        demands = self._demands() if "resolve" in self.futures else {}
+        for stage in stages:
+            job = stage.job()
+            cores, memory = demands.get(job[1], (1, 0)) if job and job[0] == "train" else (1, 0)
+            rank = -len(self.downstream[stage.name])  # What most stages wait for goes first.
+            self.futures[stage.name] = _reproduce.with_options(task_run_name=stage.name).submit(
+                self.runner,
+                stage.name,
+                stage.name not in stale,
+                rank,
+                cores,
+                memory,
+                wait_for=[self.futures[name] for name in stage.upstream],
+            )
+        for stage in stages:
+            self.futures[stage.name].wait()
+        states = {stage.name: self.futures[stage.name].state for stage in stages}
+        if not all(state.is_completed() for state in states.values()):
+            failed = [name for name, x in states.items() if x.is_failed() or x.is_crashed()]
+            raise RlpipeError(f"failed: {', '.join(failed)}. What finished is kept.")
+
+    def _demands(self) -> dict[str, tuple[int, int]]:
+        """Cores and memory for training each run."""
+        models = self.project.models
+        needs = {name: Needs(**values) for name, values in read_json(models.needs).items()}
+        return {
+            run.name: (needs[run.experiment].threads, needs[run.experiment].memory_bytes)
+            for run in Plan.read(models.plan).runs
+        }
+
+
+@flow(name="rlpipe", task_runner=ThreadPoolTaskRunner(max_workers=256))  # type: ignore[arg-type]
+def pipeline(
+    experiments: list[str] | None = None,
+    seeds: list[int] | None = None,
+    overrides: list[str] | None = None,
+    workspace_id: str | None = None,
+) -> None:
+    """Build the project around the current folder, or a variation of it."""
+    home = Project.find()
+    project = Project.find(workspace_id)
+    raw = workspaces.requested_params(project, experiments or [], seeds or [], overrides or [])
+    if raw is not None:
+        project = workspaces.workspace_for(project, raw)
+    monitor = ConsoleMonitor()
+    with closing(monitor.display), workspaces.turn(project, monitor):
+        if project.workspace_id:
+            workspaces.prepare(project, raw)
+            monitor.note(f"Workspace id: {project.workspace_id}")
+        runner = Runner(project, monitor.display)
+        try:
+            _Schedule(project, runner).run()
+        finally:
+            runner.stop()
+        if project.workspace_id and not (overrides or workspace_id):
+            with workspaces.turn(home, monitor):
+                workspaces.place_results(project, home)
+            monitor.note("These results change no setting, so they are in models/ too.")

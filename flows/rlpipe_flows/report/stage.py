@@ -1,0 +1,32 @@
+"""The report stage. It lists runs from the plan, since `models/` may hold older ones too."""
+
+from pathlib import Path
+
+from rlpipe.files import file_digest, read_json, value_digest
+from rlpipe_flows.project import Project
+
+FILES = ("index.html", "scores.csv", "curves.csv", "validation.csv", "summary.json")
+
+
+def report(project: Project) -> None:
+    models = project.models
+    plan = read_json(models.plan)
+    read = [models.probe(name) for name in plan["experiments"]]
+    for run in plan["runs"]:
+        for seed in plan["seeds"]:
+            # A run's id, in run.json, changes whenever its other outputs do.
+            read.append(models.outputs("train", run["name"], seed) / "run.json")
+            read.append(models.outputs("train", run["name"], seed) / "metrics.json")
+            read.append(models.outputs("evaluate", run["name"], seed) / "metrics.json")
+    read += sorted(path for path in Path(__file__).parent.iterdir() if path.is_file())
+    inputs = value_digest([plan["runs"], plan["seeds"], *map(file_digest, read)])
+    if all((models.report / name).exists() for name in FILES):
+        if read_json(models.report / "summary.json")["inputs"] == inputs:
+            return
+
+    from rlpipe_flows.report.page import write_page
+    from rlpipe_flows.report.tables import Study
+
+    study = Study(models)
+    write_page(study, models.report / "index.html")
+    study.write(models.report, inputs)

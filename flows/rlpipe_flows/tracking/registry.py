@@ -1,0 +1,124 @@
+"""The model registry: a model per run name, a version per distinct policy."""
+
+import json
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import mlflow.artifacts
+import mlflow.pyfunc
+import numpy as np
+from mlflow.entities import Metric, RunTag
+from mlflow.exceptions import MlflowException
+from mlflow.models import ModelSignature
+from mlflow.types import Schema, TensorSpec
+
+from rlpipe.errors import RlpipeError
+from rlpipe.files import file_digest, read_csv, read_json, value_digest
+from rlpipe.layout import POLICY_FILE, tracked_metrics
+from rlpipe_flows.project import Project
+from rlpipe_flows.tracking.location import team_server
+from rlpipe_flows.tracking.store import Store, TrackedRun, flatten
+
+# rlpipe itself is not on PyPI: naming it would have MLflow install a stranger's package.
+_REQUIREMENTS = ["torch", "numpy", "pydantic", "safetensors"]
+
+
+def register_run(store: Store, name: str, seed: int) -> str:
+    """Make MLflow agree with one run's files. Returns its version."""
+    models = store.project.models
+    trained = models.outputs("train", name, seed)
+    record = read_json(trained / "run.json")
+    scores = read_json(models.outputs("evaluate", name, seed) / "metrics.json")
+    protocol = json.dumps(scores.pop("protocol"))
+    with store.run(record) as run:
+        synced = value_digest([record, scores, protocol])
+        if run.run.data.tags.get("rlpipe.synced") != synced or run.run.info.status != "FINISHED":
+            for table in ("progress", "validation"):
+                rows = read_csv(trained / f"{table}.csv")
+                run.add_points((int(x["env_steps"]), tracked_metrics(table, x)) for x in rows)
+            totals = read_json(trained / "metrics.json")
+            step, now = totals["env_steps"], int(time.time() * 1000)
+            run.add_points([(step, {f"total/{key}": value for key, value in totals.items()})])
+            run.set_status("FINISHED")
+            tags = flatten(record["platform"], "platform.")
+            tags |= {"rlpipe.protocol": protocol, "rlpipe.synced": synced}
+            store.client.log_batch(
+                run.id,
+                metrics=[Metric(f"evaluate/{key}", x, now, step) for key, x in scores.items()],
+                tags=[RunTag(key, value) for key, value in tags.items()],
+            )
+        tags = flatten(
+            {
+                "policy_sha256": file_digest(trained / POLICY_FILE),
+                "seed": seed,
+                "return_mean": scores["return_mean"],
+                "episodes": scores["episodes"],
+                "protocol": protocol,
+                "source_policy_sha256": record["source_policy"],
+            }
+        )
+        with store.exclusive():
+            return _version(store, run, record, trained / POLICY_FILE, tags)
+
+
+def _version(
+    store: Store, run: TrackedRun, record: dict[str, Any], policy: Path, tags: dict[str, str]
+) -> str:
+    client, name = store.client, record["name"]
+    if not client.search_registered_models(f"name = '{name}'"):
+        client.create_registered_model(name)
+    query = f"name = '{name}' and tags.policy_sha256 = '{tags['policy_sha256']}'"
+    for version in client.search_model_versions(query):
+        for key, value in tags.items():
+            if version.tags.get(key) != value:
+                client.set_model_version_tag(name, version.version, key, value)
+        if version.run_id == run.id and not client.list_artifacts(run.id, "model"):
+            _upload(run, record, policy)
+        return str(version.version)
+    _upload(run, record, policy)
+    source = f"{run.run.info.artifact_uri}/model"
+    return str(client.create_model_version(name, source, run.id, tags).version)
+
+
+def _upload(run: TrackedRun, record: dict[str, Any], policy: Path) -> None:
+    spaces = record["spec"]["spaces"]
+    observation = np.dtype(np.uint8 if spaces["image"] else np.float32)
+    signature = ModelSignature(
+        Schema([TensorSpec(observation, (-1, *spaces["shape"]))]),
+        Schema([TensorSpec(np.dtype(np.int64), (-1,))]),
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        mlflow.pyfunc.save_model(
+            folder,
+            loader_module="rlpipe_flows.tracking.pyfunc",
+            data_path=str(policy),
+            signature=signature,
+            pip_requirements=_REQUIREMENTS,
+        )
+        run.client.log_artifacts(run.id, folder, "model")
+
+
+def load_registered(uri: str) -> Any:
+    """The policy behind `models:/NAME/VERSION`, `models:/NAME/latest` or `models:/NAME@ALIAS`."""
+    from rlpipe.policy import load_policy
+
+    try:
+        project = Project.find()
+    except RlpipeError:
+        if not team_server():
+            raise RlpipeError(
+                f"{uri}: run this inside a project, or set MLFLOW_TRACKING_URI"
+            ) from None
+        address = str(team_server())
+    else:
+        address = Store(project).uri
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            mlflow.artifacts.download_artifacts(
+                uri, dst_path=folder, tracking_uri=address, registry_uri=address
+            )
+        except MlflowException as error:
+            raise RlpipeError(f"{uri}: {error.message}") from error
+        return load_policy(Path(folder) / "data" / POLICY_FILE)

@@ -1,0 +1,96 @@
+"""The train stage with its working state and live tracking."""
+
+import logging
+import shutil
+import subprocess
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+
+from rlpipe.files import file_digest, read_json, value_digest, write_json
+from rlpipe.layout import POLICY_FILE, Models
+from rlpipe.monitor import Monitor
+from rlpipe.plan import Run
+from rlpipe.stages.params import TrainSpec
+from rlpipe_flows.locks import holding, if_free
+from rlpipe_flows.project import Project
+from rlpipe_flows.run_state import RunState, lock_text
+from rlpipe_flows.tracking.feed import Feed
+
+
+def _inputs(models: Models, run: Run, seed: int) -> tuple[Path, Path | None]:
+    """The warm-up's folder, and the policy that a transfer starts from."""
+    source = models.outputs("train", run.source, seed) / POLICY_FILE if run.source else None
+    return models.outputs("warmup", run.experiment, seed), source
+
+
+def inputs_digest(models: Models, run: Run, seed: int) -> str:
+    warmup, source = _inputs(models, run, seed)
+    files = [*sorted(warmup.rglob("*.safetensors")), *filter(None, [source])]
+    return value_digest([file_digest(path) for path in files])
+
+
+def _git_commit(root: Path) -> str | None:
+    if not shutil.which("git"):
+        return None
+    command = ["git", "rev-parse", "--verify", "--quiet", "HEAD"]
+    return subprocess.run(command, cwd=root, capture_output=True, text=True).stdout.strip() or None
+
+
+def run_training(
+    project: Project, run: Run, seed: int, monitor: Monitor, verify_inputs: Callable[[], None]
+) -> None:
+    models = project.models
+    spec = read_json(models.spec("train", run.name, seed))
+    inputs = inputs_digest(models, run, seed)
+    state = RunState.of(project, run.name, spec, inputs)
+    with holding(project, state.lock_name, monitor, f"another process that trains {state.label}"):
+        state.release_if_recorded(lock_text(project))
+        state.begin(spec, inputs)
+        if state.result.exists():
+            monitor.note("This run had finished before it was recorded; using its result.")
+        else:
+            _train(project, run, state, monitor, verify_inputs)
+        if not spec["train"]["keep_replay"]:
+            shutil.rmtree(state.checkpoints, ignore_errors=True)
+        monitor.check_stop()
+        shutil.copytree(state.result, models.outputs("train", run.name, seed), dirs_exist_ok=True)
+
+
+def _train(
+    project: Project, run: Run, state: RunState, monitor: Monitor, verify_inputs: Callable[[], None]
+) -> None:
+    about = state.about()
+    spec = TrainSpec.model_validate(about["spec"])
+    warmup, source = _inputs(project.models, run, spec.seed)
+    identity = {
+        "id": about["id"],
+        "name": run.name,
+        "git_commit": _git_commit(project.root),
+        "workspace": project.workspace_id,
+        "source_policy": file_digest(source) if source else None,
+    }
+    # The tracker starts first, so that it imports MLflow while this process imports Lightning.
+    with Feed(project, identity | {"spec": about["spec"]}, monitor) as feed:
+        from rlpipe.stages.train import train
+        from rlpipe.training.checkpoints import Checkpoints
+        from rlpipe_flows.tracking.logger import FeedLogger
+
+        for name in ("lightning", "lightning.pytorch", "lightning.fabric"):
+            logging.getLogger(name).setLevel(logging.ERROR)
+        warnings.filterwarnings("ignore", module="lightning")
+
+        checkpoints = Checkpoints(state.checkpoints)
+        if not state.steps():
+            others = RunState.all(project, run.name, spec.seed)
+            starts = {other: other.start_for(about["spec"], about["inputs"]) for other in others}
+            best = max(starts, key=starts.__getitem__)
+            with if_free(project, best.lock_name) as free:
+                if free and starts[best]:
+                    checkpoints.adopt(best.checkpoints, starts[best])
+        partial = state.result.with_suffix(".partial")
+        shutil.rmtree(partial, ignore_errors=True)
+        train(spec, warmup, source, partial, checkpoints, monitor, FeedLogger(feed))
+        verify_inputs()
+        write_json(partial / "run.json", read_json(partial / "run.json") | identity)
+        partial.rename(state.result)

@@ -1,0 +1,141 @@
+"""Tiny environments whose true values are known."""
+
+import os
+import random
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.spaces import Box, Discrete
+
+
+class Endless(gym.Env):
+    """One state that pays 1 for ever. Its value is 1 / (1 - gamma), whatever the time limit."""
+
+    observation_space = Box(0, 1, (1,), np.float32)
+    action_space = Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return np.ones(1, np.float32), {}
+
+    def step(self, action):
+        return np.ones(1, np.float32), 1.0, False, False, {}
+
+
+class Corridor(gym.Env):
+    """Three cells that pay 1 each and then end: values 1 + g + g^2, 1 + g and 1."""
+
+    observation_space = Box(0, 1, (4,), np.float32)
+    action_space = Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cell = 0
+        return np.eye(4, dtype=np.float32)[0], {}
+
+    def step(self, action):
+        self.cell += 1
+        return np.eye(4, dtype=np.float32)[self.cell], 1.0, self.cell == 3, False, {}
+
+
+class Choice(gym.Env):
+    """One step; the action that matches the sign pays `prize`. Actions are 5 and 6."""
+
+    observation_space = Box(-1, 1, (1,), np.float32)
+    action_space = Discrete(2, start=5)
+
+    def __init__(self, prize=1.0):
+        self.prize = prize
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.sign = int(self.np_random.integers(2))
+        return np.array([2 * self.sign - 1], np.float32), {}
+
+    def step(self, action):
+        assert action in (5, 6)
+        return np.zeros(1, np.float32), self.prize * (action - 5 == self.sign), True, False, {}
+
+
+class Counter(gym.Env):
+    """Shows (episode tag, step from 1). Episodes are of random length and end either way."""
+
+    observation_space = Box(0, 1e7, (2,), np.float32)
+    action_space = Discrete(3)
+
+    def __init__(self, longest=6):
+        self.longest = longest
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.tag = self.np_random.integers(1, 10**6)
+        self.length = self.np_random.integers(1, self.longest + 1)
+        self.time = 0
+        return np.array([self.tag, 1], np.float32), {}
+
+    def step(self, action):
+        self.time += 1
+        over, terminal = bool(self.time == self.length), bool(self.tag % 2)
+        observation = np.array([self.tag, self.time + 1], np.float32)
+        return observation, float(self.time + action), over and terminal, over and not terminal, {}
+
+
+class Unseeded(Counter):
+    """Ignores its seed, as a simulator in another process may."""
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return super().reset(seed=random.SystemRandom().randrange(2**31))
+
+
+class ShortOrLong(Endless):
+    """Lasts 1 step or 50, evenly, and pays 1 a step: the true mean return is 25.5."""
+
+    def reset(self, *, seed=None, options=None):
+        result = super().reset(seed=seed)
+        self.left = int(self.np_random.choice([1, 50]))
+        return result
+
+    def step(self, action):
+        self.left -= 1
+        return np.ones(1, np.float32), 1.0, self.left == 0, False, {}
+
+
+class Side(gym.Env):
+    """A channels-last picture with a lit half; naming the half pays 1."""
+
+    observation_space = Box(0, 255, (20, 20, 3), np.uint8)
+    action_space = Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.half = int(self.np_random.integers(2))
+        image = self.np_random.integers(0, 30, (20, 20, 3), np.uint8)
+        image[:, 10 * self.half : 10 * self.half + 10] += 200
+        return image, {}
+
+    def step(self, action):
+        return np.zeros((20, 20, 3), np.uint8), float(action == self.half), True, False, {}
+
+
+class Faulty(Corridor):
+    """Goes wrong on its `at`-th step, unless TOYS_MENDED is set."""
+
+    def __init__(self, fault, at):
+        self.fault, self.left = fault, at
+
+    def step(self, action):
+        observation, reward, *rest = super().step(action)
+        self.left -= 1
+        if self.left == 0 and not os.environ.get("TOYS_MENDED"):
+            if self.fault == "crash":
+                raise ZeroDivisionError("the simulator fell over")
+            if self.fault == "observation":
+                observation = observation * np.nan
+            reward = {"reward": np.inf, "loss": 1e39}.get(self.fault, reward)
+        return observation, reward, *rest
+
+
+gym.register("Endless-v0", Endless, max_episode_steps=3)
+for toy in (Corridor, Choice, Counter, Unseeded, ShortOrLong, Side, Faulty):
+    gym.register(f"{toy.__name__}-v0", toy)
