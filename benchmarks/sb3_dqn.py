@@ -10,34 +10,38 @@ import json
 import sys
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
+from gymnasium.spaces import Box
 from stable_baselines3 import DQN
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.dqn.policies import CnnPolicy, QNetwork
-from torch import nn
+from torch import Tensor, nn
 
 from rlpipe.envs.factory import make_envs
+from rlpipe.envs.params import EnvParams
 from rlpipe.machine import usable_cores
 from rlpipe.networks.network import CONVOLUTIONS
+from rlpipe.params import Json
 from rlpipe.stages.params import TrainSpec
 
 
 class NativeAtari(VecEnv):
-    def __init__(self, env):
+    def __init__(self, env: EnvParams) -> None:
         self.envs = make_envs(env, env.count, usable_cores())
         spaces = self.envs.single_observation_space, self.envs.single_action_space
         super().__init__(env.count, *spaces)
 
-    def reset(self):
+    def reset(self) -> np.ndarray:
         return self.envs.reset(seed=0)[0]
 
-    def step_async(self, actions):
+    def step_async(self, actions: np.ndarray) -> None:
         self.envs.send(actions)
 
-    def step_wait(self):
+    def step_wait(self) -> Any:
         observations, rewards, terminated, truncated, info = self.envs.recv()
         infos = [{} for _ in rewards]
         for i in np.flatnonzero(terminated | truncated):
@@ -45,20 +49,20 @@ class NativeAtari(VecEnv):
             infos[i]["TimeLimit.truncated"] = not terminated[i]
         return observations, np.sign(rewards), terminated | truncated, infos
 
-    def close(self):
+    def close(self) -> None:
         self.envs.close()
 
-    def get_attr(self, attr_name, indices=None):
+    def get_attr(self, attr_name: str, indices: Any = None) -> list[None]:
         return [None] * self.num_envs
 
-    def env_is_wrapped(self, wrapper_class, indices=None):
+    def env_is_wrapped(self, wrapper_class: type, indices: Any = None) -> list[bool]:
         return [False] * self.num_envs
 
     set_attr = env_method = None
 
 
 class Encoder(BaseFeaturesExtractor):
-    def __init__(self, space, network):
+    def __init__(self, space: Box, network: Json) -> None:
         super().__init__(space, network["hidden"][-1])
         layers, channels = [], space.shape[0]
         for filters, kernel, stride in CONVOLUTIONS[network["encoder"]]:
@@ -72,23 +76,23 @@ class Encoder(BaseFeaturesExtractor):
             width = units
         self.layers = nn.Sequential(*layers)
 
-    def forward(self, observations):
+    def forward(self, observations: Tensor) -> Tensor:
         return self.layers(observations)
 
 
 class DuelingQNetwork(QNetwork):
-    def __init__(self, **kwargs):
+    def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.q_net = nn.Linear(self.features_dim, int(self.action_space.n) + 1)
 
-    def forward(self, observations):
+    def forward(self, observations: Tensor) -> Tensor:
         outputs = super().forward(observations)
         advantages, value = outputs[:, :-1], outputs[:, -1:]
         return value + advantages - advantages.mean(1, keepdim=True)
 
 
 class DuelingPolicy(CnnPolicy):
-    def make_q_net(self):
+    def make_q_net(self) -> QNetwork:
         return DuelingQNetwork(**self._update_features_extractor(self.net_args)).to(self.device)
 
 

@@ -29,8 +29,12 @@ def find_module(name: str, root: Path) -> Path | None:
     return path if path.is_dir() else None
 
 
-def _is_docstring(node: ast.AST) -> bool:
-    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+def _has_no_effect(node: ast.AST) -> bool:
+    """A docstring, or a block that only type checkers read."""
+    match node:
+        case ast.Expr(ast.Constant()) | ast.If(ast.Name("TYPE_CHECKING"), orelse=[]):
+            return True
+    return False
 
 
 def _module_in_string(node: ast.AST) -> str | None:
@@ -70,6 +74,8 @@ class CodeReader:
         found = [path for root in self._roots if (path := find_module(name, root))]
         if not (path := next((path for path in found if path.is_file()), None)):
             return ("", {name.rpartition(".")[0]}) if found else None
+        if name == "rlpipe":  # It holds the version number and shortcuts, which change no result.
+            return None
         try:
             tree = ast.parse(path.read_bytes())
         except SyntaxError as error:
@@ -78,7 +84,8 @@ class CodeReader:
         imported = {name.rpartition(".")[0]}
         for node in ast.walk(tree):
             if isinstance(body := getattr(node, "body", None), list):
-                body[:] = [statement for statement in body if not _is_docstring(statement)]
+                body[:] = [statement for statement in body if not _has_no_effect(statement)]
+        for node in ast.walk(tree):
             if isinstance(node, ast.Import):
                 imported |= {alias.name for alias in node.names}
             elif isinstance(node, ast.ImportFrom):
@@ -111,7 +118,6 @@ class Sources:
         they decide are in each stage's resolved settings.
         """
         digests = self._ours.closure(modules)
-        del digests["rlpipe"]  # It holds the version number, which changes no result.
         skipped = () if with_settings else (".params", ".registry")
         return value_digest({x: d for x, d in digests.items() if not x.endswith(skipped)})[:16]
 

@@ -65,6 +65,7 @@ class _Schedule:
                 rank,
                 cores,
                 memory,
+                return_state=False,
                 wait_for=[self.futures[name] for name in stage.upstream],
             )
         for stage in stages:
@@ -84,7 +85,7 @@ class _Schedule:
         }
 
 
-@flow(name="rlpipe", task_runner=ThreadPoolTaskRunner(max_workers=256))  # type: ignore[arg-type]
+@flow(name="rlpipe", task_runner=ThreadPoolTaskRunner(max_workers=256))
 def pipeline(
     experiments: list[str] | None = None,
     seeds: list[int] | None = None,

@@ -1,6 +1,6 @@
 """What an off-policy algorithm offers the loop."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,12 +13,18 @@ from rlpipe.envs.params import Spaces
 from rlpipe.networks.network import Network
 from rlpipe.replay.buffer import Batch
 
+Update = tuple[Batch, Callable[[], Tensor], int]
+"""The arguments of one call to `update`."""
+
 
 class OffPolicyAlgorithm(LightningModule):
     """Learns `network` from batches. One Lightning step holds all the updates that are due.
 
     `network` arrives on its device with its starting weights. `lr_scales` maps the names of its
     layers to multiples of the learning rate; frozen layers already need no gradient.
+
+    `explore` and `targets` may run on another thread while `update` works towards its first
+    optimiser step, so until then it must change nothing that they read.
     """
 
     own_optimizers: list[Optimizer]
@@ -40,8 +46,14 @@ class OffPolicyAlgorithm(LightningModule):
         """Actions for collecting experience."""
         raise NotImplementedError
 
-    def update(self, batch: Batch, env_steps: int) -> dict[str, Tensor]:
-        """Learn from one batch, due at `env_steps`, without synchronising with the host.
+    def targets(self, batch: Batch, env_steps: int) -> Tensor:
+        """What the update that is due at `env_steps` regresses on."""
+        raise NotImplementedError
+
+    def update(
+        self, batch: Batch, targets: Callable[[], Tensor], env_steps: int
+    ) -> dict[str, Tensor]:
+        """Learn from one batch without synchronising with the host. Call `targets` late.
 
         Returns detached scalars, `loss` among them.
         """
@@ -54,8 +66,8 @@ class OffPolicyAlgorithm(LightningModule):
     def configure_optimizers(self) -> Any:
         return self.own_optimizers
 
-    def training_step(self, due: Iterable[tuple[Batch, int]]) -> None:
-        self.update_metrics += [self.update(batch, env_steps) for batch, env_steps in due]
+    def training_step(self, due: Iterable[Update]) -> None:
+        self.update_metrics += [self.update(*update) for update in due]
 
-    def transfer_batch_to_device(self, batch: Any, *_: Any) -> Any:  # type: ignore[override]
+    def transfer_batch_to_device(self, batch: Any, *_: Any) -> Any:
         return batch  # The loop has done it.

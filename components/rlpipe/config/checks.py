@@ -164,7 +164,7 @@ class _Checker:
         found: list[Finding] = []
         algorithm = str(_dig(merged, ("agent", "algorithm"))).strip().lower()
         known = algorithm in ALGORITHMS
-        model = experiment_model(algorithm) if known else Experiment[AgentParams]
+        model: Any = experiment_model(algorithm) if known else Experiment[AgentParams]
         if not known and (given := _dig(merged, ("agent", "algorithm"))) is not None:
             hint = suggestion(given, ALGORITHMS) or f" There is {', '.join(ALGORITHMS)}."
             found.append(Finding(("agent", "algorithm"), f"unknown algorithm '{given}'.{hint}"))

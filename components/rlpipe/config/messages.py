@@ -41,6 +41,10 @@ def findings(model: type[BaseModel], error: ValidationError) -> Iterator[Finding
             )
             hint = suggestion(path[-1], keys) or f" The keys here are {', '.join(keys)}."
             yield Finding(path, f"unknown key.{hint}")
+        elif kind == "invalid_key":  # Inside braces, YAML reads 1,000 as 1 and a key named 000.
+            yield Finding(
+                path[:-1], f"{item['input']!r} is not a key; write a number without commas"
+            )
         elif kind == "value_error":
             yield Finding(path, item["msg"].removeprefix("Value error, "))
         else:

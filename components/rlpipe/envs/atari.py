@@ -28,7 +28,7 @@ def complete_atari(env: EnvParams, spec: EnvSpec) -> EnvParams:
         raise RlpipeError(f"env.kwargs: ALE's vector environment has no {', '.join(unknown)}")
     if env.wrappers:
         raise RlpipeError("env.wrappers: ALE's vector environment takes none; use env.atari")
-    kwargs = spec.kwargs | env.kwargs
+    kwargs: dict[str, Any] = spec.kwargs | env.kwargs
     settings = {ours: kwargs[theirs] for theirs, ours in _KWARGS.items()}
     settings |= (env.atari or AtariParams()).model_dump(exclude_none=True)
     if not isinstance(settings["frame_skip"], int):

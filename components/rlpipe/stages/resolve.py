@@ -69,7 +69,7 @@ def _transfer_misfits(
 ) -> list[str]:
     problems = []
     for run in plan.runs:
-        if run.arm and run.source in settled and run.experiment in settled:
+        if run.arm and run.source and run.source in settled and run.experiment in settled:
             import torch  # Only a study with transfers pays for this import.
 
             from rlpipe.transfer.layers import layers_to_copy

@@ -23,6 +23,7 @@ from rlpipe.stages.params import TrainSpec
 from rlpipe.stages.warmup import load_statistics, load_warmup
 from rlpipe.training import hardware
 from rlpipe.training.checkpoints import Checkpoints
+from rlpipe.training.helper import Helper
 from rlpipe.training.history import History
 from rlpipe.training.off_policy import OffPolicyLoop
 from rlpipe.training.supervisor import Supervisor
@@ -67,10 +68,17 @@ def train(
     replay_device = hardware.choose_replay_device(device, replay_bytes(spec.spaces, capacity))
     replay = Replay(spec.spaces, count, capacity, replay_device)
     spare_cores = max(1, usable_cores() - settings.threads)
-    with closing(make_envs(spec.env, count, spare_cores)) as envs:
+    # A small network's operations are too short to be worth handing to another thread.
+    threaded = device.type == "cpu" and spec.spaces.image and usable_cores() >= 2 * settings.threads
+    with (
+        closing(make_envs(spec.env, count, spare_cores)) as envs,
+        closing(Helper(threaded)) as helper,
+    ):
         stream = EnvStream(envs, spec.seed, Purpose.TRAIN, spec.warmup_steps)
         history = History(spec.warmup_steps)
-        loop = OffPolicyLoop(module, agent, stream, replay, history, settings.steps, spec.seed)
+        loop = OffPolicyLoop(
+            module, agent, stream, replay, history, helper, settings.steps, spec.seed
+        )
         supervisor = Supervisor(spec, loop, checkpoints, platform, logger, monitor)
         if state := checkpoints.load(replay, monitor):
             supervisor.resume(state)

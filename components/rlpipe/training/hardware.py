@@ -17,10 +17,8 @@ def choose_device(name: str) -> torch.device:
     device = torch.device(name)
     if device.type == "cuda":
         device = torch.device("cuda", device.index or 0)
-        if device.index >= torch.cuda.device_count():
-            raise RlpipeError(
-                f"train.device is {name}, and PyTorch finds {torch.cuda.device_count()} CUDA devices"
-            )
+        if device.index >= (found := torch.cuda.device_count()):
+            raise RlpipeError(f"train.device is {name}, and PyTorch finds {found} CUDA devices")
     elif device.type == "mps" and not torch.backends.mps.is_available():
         raise RlpipeError("train.device is mps, and PyTorch finds no such device")
     return device

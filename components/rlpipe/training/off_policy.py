@@ -1,18 +1,19 @@
 """The off-policy loop. It knows no algorithm."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
 import torch
 
-from rlpipe.algorithms.base import OffPolicyAlgorithm
+from rlpipe.algorithms.base import OffPolicyAlgorithm, Update
 from rlpipe.algorithms.params import OffPolicyParams
 from rlpipe.envs.seeds import Purpose, derive_seed
 from rlpipe.envs.stream import EnvStream
 from rlpipe.replay.buffer import Batch, Replay
+from rlpipe.training.helper import Helper
 from rlpipe.training.history import History
 
 _GATHER_BYTES = 1 << 20  # Small batches are gathered several at a time, up to this size.
@@ -30,11 +31,12 @@ class OffPolicyLoop:
         stream: EnvStream,
         replay: Replay,
         history: History,
+        helper: Helper,
         total_steps: int,
         seed: int,
     ) -> None:
         self.module, self.params, self.stream, self.replay = module, params, stream, replay
-        self.history, self.total_steps = history, total_steps
+        self.history, self.helper, self.total_steps = history, helper, total_steps
         self.device = next(module.parameters()).device
         self._warmup_steps = history.env_steps
         self._ratio = Fraction(params.updates_per_step).limit_denominator(10**6)
@@ -43,6 +45,9 @@ class OffPolicyLoop:
         self._sampler.manual_seed(derive_seed(seed, Purpose.LEARN, 2))
         batch_bytes = 2 * 4 * params.batch_size * math.prod(replay.spaces.shape)
         self._batches_at_once = max(1, _GATHER_BYTES // batch_bytes)
+        self._acting: Callable[[], None] | None = None
+        for optimizer in module.own_optimizers:
+            optimizer.register_step_pre_hook(lambda *_: self._finish_acting())
 
     def start(self) -> None:
         self.stream.start()
@@ -52,19 +57,25 @@ class OffPolicyLoop:
         # With a length Lightning does not fetch ahead, which would act before the last update.
         return math.ceil((self.total_steps - self.history.env_steps) / self.stream.count)
 
-    def __iter__(self) -> Iterator[Iterator[tuple[Batch, int]]]:
-        for _ in range(len(self)):
-            with torch.no_grad():
-                observations = torch.from_numpy(self.stream.observations).to(self.device)
-                actions = self.module.explore(observations, self.history.env_steps, self._explorer)
-            self.stream.send(actions)
-            yield self._due_updates()
+    def __iter__(self) -> Iterator[Iterator[Update]]:
+        return (self._due_updates() for _ in range(len(self)))
+
+    def _act(self) -> None:
+        observations = torch.from_numpy(self.stream.observations).to(self.device)
+        self.stream.send(self.module.explore(observations, self.history.env_steps, self._explorer))
+
+    def _start_acting(self) -> Callable[[], None]:
+        self._acting = self._acting or self.helper.start(self._act)
+        return self._acting
+
+    def _finish_acting(self) -> None:
+        self._start_acting()()
 
     def due_step(self, update: int) -> int:
         """The step at which the `update`-th update (from 1) falls due, for any `env.count`."""
         return self._warmup_steps - (-update * self._ratio.denominator // self._ratio.numerator)
 
-    def _due_updates(self) -> Iterator[tuple[Batch, int]]:
+    def _due_updates(self) -> Iterator[Update]:
         history, params = self.history, self.params
         learning_steps = history.env_steps + self.stream.count - self._warmup_steps
         due = learning_steps * self._ratio.numerator // self._ratio.denominator
@@ -73,11 +84,16 @@ class OffPolicyLoop:
             starts = self.replay.draw(count * params.batch_size, params.n_step, self._sampler)
             gathered = self.replay.gather(starts, params.n_step, params.gamma, params.clip_rewards)
             columns = [x.to(self.device).split(params.batch_size) for x in gathered]
-            for batch in zip(*columns, strict=True):
+            for batch in map(Batch._make, zip(*columns, strict=True)):
                 history.updates += 1
-                yield Batch(*batch), self.due_step(history.updates)
+                step = self.due_step(history.updates)
+                targets = self.helper.start(self.module.targets, batch, step)
+                self._start_acting()  # Second, since the update waits for its targets sooner.
+                yield batch, targets, step
 
     def collect(self) -> None:
+        self._finish_acting()
+        self._acting = None
         step, episodes = self.stream.receive()
         self.replay.add(step)
         self.history.env_steps += self.stream.count

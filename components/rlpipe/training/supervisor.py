@@ -103,7 +103,7 @@ class Supervisor(Callback):
                     "The same command carries on from there."
                 ) from None
 
-    def on_train_batch_end(self, *_: Any) -> None:  # type: ignore[override]
+    def on_train_batch_end(self, *_: Any) -> None:
         before = self.history.env_steps
         self.loop.collect()
         now = self.history.env_steps

@@ -29,7 +29,7 @@ def _settings(kind: str, spec: Json) -> Json | None:
 
 
 def _earlier_specs(graph: Graph, stage: Stage, kind: str, run: str, seed: int) -> Iterator[Json]:
-    """The settings behind work that exists: the recorded result's, then the furthest checkpoint's."""
+    """The settings behind existing work: the recorded result's, then the furthest checkpoint's."""
     project = graph.project
     if recorded := graph.cached_bytes(stage.deps[project.models.spec(kind, run, seed)]):
         yield json.loads(recorded)

@@ -3,6 +3,7 @@
 import json
 import tempfile
 import time
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -89,7 +90,9 @@ def _upload(run: TrackedRun, record: dict[str, Any], policy: Path) -> None:
         Schema([TensorSpec(observation, (-1, *spaces["shape"]))]),
         Schema([TensorSpec(np.dtype(np.int64), (-1,))]),
     )
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
+        # The signature is exact, and checking an example would mean importing torch.
+        warnings.filterwarnings("ignore", ".*An input example was not provided")
         mlflow.pyfunc.save_model(
             folder,
             loader_module="rlpipe_flows.tracking.pyfunc",

@@ -29,7 +29,7 @@ _MAX_PARAM_LENGTH = 6000  # MLflow's limit.
 
 def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
     """Nested settings under dotted names that MLflow accepts."""
-    flat = {}
+    flat: dict[str, str] = {}
     for key, value in values.items():
         if isinstance(value, Mapping) and all(map(str.isidentifier, value)):
             flat |= flatten(value, f"{prefix}{key}.")

@@ -1,7 +1,7 @@
 """Deep Q-learning (Mnih et al. 2015)."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import torch
@@ -52,16 +52,19 @@ class DQN(OffPolicyAlgorithm):
         random = rng.integers(self.spaces.action_count, size=len(greedy)) + self.spaces.action_start
         return np.where(rng.random(len(greedy)) < self.epsilon(env_steps), random, greedy)
 
-    def update(self, batch: Batch, env_steps: int) -> dict[str, Tensor]:
+    def targets(self, batch: Batch, env_steps: int) -> Tensor:
         if (period := env_steps // self.params.target_every) > self.target_period:
             self.target.load_state_dict(self.network.state_dict())
             self.target_period = period
-        with torch.no_grad():
-            next_q = self.target(batch.next_observation)
-            selector = self.network(batch.next_observation) if self.params.double else next_q
-            target = bootstrap(batch.reward, batch.discount, greedy_value(next_q, selector))
+        next_q = self.target(batch.next_observation)
+        selector = self.network(batch.next_observation) if self.params.double else next_q
+        return bootstrap(batch.reward, batch.discount, greedy_value(next_q, selector))
+
+    def update(
+        self, batch: Batch, targets: Callable[[], Tensor], env_steps: int
+    ) -> dict[str, Tensor]:
         q = self.network(batch.observation).gather(1, batch.action[:, None]).squeeze(1)
-        loss = F.huber_loss(q, target, delta=self.params.huber_threshold)
+        loss = F.huber_loss(q, targets(), delta=self.params.huber_threshold)
         self.optimizer.zero_grad()
         loss.backward()
         for group in self.optimizer.param_groups:

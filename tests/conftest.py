@@ -1,0 +1,12 @@
+import pytest
+from hypothesis import settings
+
+from harness import Lab
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def lab(tmp_path):
+    return Lab(tmp_path)
