@@ -24,7 +24,7 @@ experiments:                          # the catalogue; `rlpipe run NAME` builds 
   cartpole:
     env: {id: CartPole-v1}
     agent: {algorithm: dqn}
-    train: {steps: 40000}
+    train: {steps: 60000}
     evaluate: {episodes: 100}
 
   bench_compact:                      # short runs for comparing speed; too short to learn

@@ -1,5 +1,6 @@
 """Throwaway projects, driven as a user would drive them. The tests use these too."""
 
+import glob
 import os
 import subprocess
 import sysconfig
@@ -74,3 +75,8 @@ class Scratch:
 
     def metrics(self, stage: str, run: str, seed: int = 0) -> Any:
         return read_json(self.path(stage, run, "metrics.json", seed))
+
+    def checkpoints(self, run: str, pattern: str = "step-*.safetensors") -> list[Path]:
+        """Files in a run's checkpoint folders, which a running stage may be changing."""
+        found = glob.glob(f".rlpipe/runs/{run}/*/*/checkpoints/{pattern}", root_dir=self.root)
+        return [self.root / name for name in sorted(found)]

@@ -2,6 +2,7 @@
 
 import os
 import random
+import time
 
 import gymnasium as gym
 import numpy as np
@@ -136,6 +137,19 @@ class Faulty(Corridor):
         return observation, reward, *rest
 
 
+class Steered(Counter):
+    """Slows down or crashes when its process is told to, and is otherwise a `Counter`."""
+
+    steps = 0
+
+    def step(self, action):
+        self.steps += 1
+        time.sleep(float(os.environ.get("TOYS_PAUSE", 0)))
+        if str(self.steps) == os.environ.get("TOYS_CRASH"):
+            raise ZeroDivisionError("the simulator fell over")
+        return super().step(action)
+
+
 gym.register("Endless-v0", Endless, max_episode_steps=3)
-for toy in (Corridor, Choice, Counter, Unseeded, ShortOrLong, Side, Faulty):
+for toy in (Corridor, Choice, Counter, Unseeded, ShortOrLong, Side, Faulty, Steered):
     gym.register(f"{toy.__name__}-v0", toy)

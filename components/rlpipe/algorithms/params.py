@@ -32,12 +32,15 @@ class OffPolicyParams(AgentParams):
     """The settings that the off-policy loop reads."""
 
     replay_capacity: Steps = 100_000
-    """Frames in the replay: one per step, and one more per episode."""
+    """Frames in the replay: one per step, and one more per episode. Default: 160,000 for Atari,
+    else 100,000."""
     batch_size: Annotated[Whole, Field(ge=1, le=65536)] = 128
     """Transitions per update."""
-    updates_per_step: Annotated[Positive, Field(le=1000)] = 0.25
-    """Updates per environment step, whatever the number of environments."""
-    n_step: Annotated[Whole, Field(ge=1, le=100)] = 3
-    """Steps of real reward before bootstrapping."""
+    updates_per_step: Annotated[Positive, Field(le=1000)] = 0.125
+    """Updates per environment step, whatever the number of environments. Default: 1/16 for images,
+    else 1/8."""
+    n_step: Annotated[Whole, Field(ge=1, le=100)] = 5
+    """Steps of real reward before bootstrapping. Default: 3 for Atari, else 5."""
     clip_rewards: bool = False
-    """Learn from rewards clipped to [-1, 1]. Reported returns are always raw."""
+    """Learn from rewards clipped to [-1, 1]. Reported returns are always raw. Default: on for
+    Atari, else off."""

@@ -7,19 +7,14 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-import mlflow.artifacts
 import mlflow.pyfunc
 import numpy as np
 from mlflow.entities import Metric, RunTag
-from mlflow.exceptions import MlflowException
 from mlflow.models import ModelSignature
 from mlflow.types import Schema, TensorSpec
 
-from rlpipe.errors import RlpipeError
 from rlpipe.files import file_digest, read_csv, read_json, value_digest
 from rlpipe.layout import POLICY_FILE, tracked_metrics
-from rlpipe_flows.project import Project
-from rlpipe_flows.tracking.location import team_server
 from rlpipe_flows.tracking.store import Store, TrackedRun, flatten
 
 # rlpipe itself is not on PyPI: naming it would have MLflow install a stranger's package.
@@ -101,27 +96,3 @@ def _upload(run: TrackedRun, record: dict[str, Any], policy: Path) -> None:
             pip_requirements=_REQUIREMENTS,
         )
         run.client.log_artifacts(run.id, folder, "model")
-
-
-def load_registered(uri: str) -> Any:
-    """The policy behind `models:/NAME/VERSION`, `models:/NAME/latest` or `models:/NAME@ALIAS`."""
-    from rlpipe.policy import load_policy
-
-    try:
-        project = Project.find()
-    except RlpipeError:
-        if not team_server():
-            raise RlpipeError(
-                f"{uri}: run this inside a project, or set MLFLOW_TRACKING_URI"
-            ) from None
-        address = str(team_server())
-    else:
-        address = Store(project).uri
-    with tempfile.TemporaryDirectory() as folder:
-        try:
-            mlflow.artifacts.download_artifacts(
-                uri, dst_path=folder, tracking_uri=address, registry_uri=address
-            )
-        except MlflowException as error:
-            raise RlpipeError(f"{uri}: {error.message}") from error
-        return load_policy(Path(folder) / "data" / POLICY_FILE)

@@ -1,0 +1,58 @@
+"""Real projects, for the tests that go through DVC, Prefect and MLflow."""
+
+import re
+import shutil
+import time
+
+import psutil
+from mlflow import MlflowClient
+
+from harness import TESTS
+from scratch import Scratch
+
+
+def create(root, params, scripts=None):
+    project = Scratch(root, scripts).init(params)
+    shutil.copy(TESTS / "toys.py", root)
+    return project
+
+
+def clone(project, root):
+    shutil.copytree(project.root, root, symlinks=True)
+    return Scratch(root)
+
+
+def worked(output):
+    """The stages that `dvc repro` ran, of those that step an environment."""
+    return sorted(re.findall(r"Running stage '(\w+@[\w-]+)'", output))
+
+
+def mlflow_of(project):
+    return MlflowClient(f"sqlite:///{project.root / '.rlpipe' / 'mlflow.db'}")
+
+
+def runs_of(project):
+    client = mlflow_of(project)
+    return client.search_runs([client.get_experiment_by_name("rlpipe").experiment_id])
+
+
+def wait_for(condition, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.05)
+    return result
+
+
+def descendants(process):
+    return psutil.Process(process.pid).children(recursive=True)
+
+
+def running(processes):
+    def alive(process):
+        try:
+            return process.status() != psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return False
+
+    return list(filter(alive, processes))
