@@ -12,8 +12,6 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from mlflow import MlflowClient
-
 from rlpipe.files import read_csv, read_json
 from rlpipe.layout import POLICY_FILE, tracked_metrics
 from rlpipe.params import Json
@@ -56,17 +54,19 @@ def kill(project: Scratch, run: str, moment: str, rng: random.Random) -> bool:
     stale = {*project.checkpoints(run, "*.partial"), *before[1]}
     partial = rng.choice(["*.partial", "*/*.partial"])  # The checkpoint, or a file that it names.
     finished = f".rlpipe/runs/{run}/0/*/result"
+    record = project.root / rng.choice(["dvc.lock", ".dvc/tmp/rwlock"])  # DVC empties, then writes.
     moments: dict[str, tuple[Callable[[], object], float]] = {  # A sign, and the most delay.
         "starting": (lambda: True, 8),
         "training": (lambda: project.checkpoints(run)[-1:] > before[0][-1:], 0.5),
         "saving": (lambda: {*project.checkpoints(run, partial)} - stale, 0),
+        "bookkeeping": (lambda: record.exists() and not record.stat().st_size, 0),
         "finishing": (lambda: glob.glob(finished, root_dir=project.root), 1.5),
         "registering": ((project.root / "models" / "report" / "summary.json").exists, 4),
     }
     sign, most_delay = moments[moment]
     process = project.start("dvc", "repro", STAGES.get(run, "register"))
     while process.poll() is None and not sign():
-        time.sleep(0.0003 if moment == "saving" else 0.02)
+        time.sleep(0.02 if most_delay else 0.0003)
     time.sleep(rng.uniform(0, most_delay))
     if process.poll() is None:
         os.killpg(process.pid, signal.SIGKILL)
@@ -82,6 +82,8 @@ def _untimed(path: Path) -> list[dict[str, float]]:
 
 def faults(project: Scratch, reference: Scratch) -> list[str]:
     """How a finished project differs from the reference, and its MLflow store from its files."""
+    from mlflow import MlflowClient  # After rlpipe_flows has turned its telemetry off.
+
     found = []
     client = MlflowClient(f"sqlite:///{project.root / '.rlpipe' / 'mlflow.db'}")
     experiment = client.get_experiment_by_name("rlpipe").experiment_id
@@ -137,7 +139,7 @@ def main() -> None:
         while total < arguments.kills:
             kills = []
             for run in STAGES:
-                moments = ["starting", "starting", *["training", "saving"] * 3]
+                moments = ["starting", "starting", "bookkeeping", *["training", "saving"] * 3]
                 rng.shuffle(moments)
                 kills += [(run, moment) for moment in (*moments, "finishing")]
             kills = [*kills, ("", "registering")][: arguments.kills - total]

@@ -10,6 +10,8 @@ import time
 from types import SimpleNamespace
 
 import pytest
+from prefect.client.orchestration import SyncPrefectClient
+from prefect.states import Cancelling
 
 from harness import experiment, params
 from projects import clone, create, descendants, mlflow_of, running, runs_of, wait_for, worked
@@ -23,8 +25,9 @@ pytestmark = pytest.mark.xdist_group("interruptions")
 
 STEADY = {"lr_decay": {"scale": 1}, "epsilon_steps": 300}
 TRAIN = {"checkpoint_every": 200, "validation": {"episodes": 0}}
-PARAMS = params({"x": experiment("toys:Steered-v0", 1600, agent=STEADY, train=TRAIN)})
-SLOW = {"TOYS_PAUSE": "0.02"}  # Leaves time to interrupt, and changes no result.
+SINGLE = {"env": {"count": 1}, "warmup": {"steps": 400}}
+PARAMS = params({"x": experiment("toys:Steered-v0", 4000, agent=STEADY, train=TRAIN, **SINGLE)})
+SLOW = {"TOYS_PAUSE": "0.005"}  # Leaves time to interrupt, and changes no result.
 
 
 @pytest.fixture(scope="module")
@@ -61,6 +64,14 @@ def start_training(project, *command):
     return process
 
 
+def cancel_in_prefect(process):
+    """What the UI's button does, on the server that this `rlpipe run` started."""
+    words = next(x.cmdline() for x in descendants(process) if "--port" in x.cmdline())
+    with SyncPrefectClient(f"http://127.0.0.1:{words[words.index('--port') + 1]}/api") as client:
+        newest = max(client.read_flow_runs(), key=lambda run: run.created)
+        client.set_flow_run_state(newest.id, Cancelling(), force=True)
+
+
 def test_every_way_of_stopping_saves_a_checkpoint_and_records_nothing(warm, project, tmp_path):
     def stage_of(process):
         return [x for x in descendants(process) if "stage" in x.cmdline()][-1]
@@ -70,9 +81,11 @@ def test_every_way_of_stopping_saves_a_checkpoint_and_records_nothing(warm, proj
         ("dvc repro", lambda process: os.killpg(process.pid, signal.SIGINT)),
         ("dvc repro", lambda process: process.kill()),
         ("rlpipe run", lambda process: process.terminate()),
+        ("rlpipe run", cancel_in_prefect),
     ]:
         process = start_training(project, *command.split())
-        children, saved = descendants(process), project.checkpoints("x")[-1]
+        children = [x for x in descendants(process) if "--port" not in x.cmdline()]
+        saved = project.checkpoints("x")[-1]
         time.sleep(0.3)
         stop(process)
         wait_for(lambda children=children: not running(children), 10)
@@ -81,7 +94,7 @@ def test_every_way_of_stopping_saves_a_checkpoint_and_records_nothing(warm, proj
         assert project.checkpoints("x")[-1] > saved
 
     step = int(project.checkpoints("x")[-1].stem.removeprefix("step-"))
-    assert f"from step {step:,} of 1,600" in project.call("rlpipe", "status")
+    assert f"from step {step:,} of 4,000" in project.call("rlpipe", "status")
     assert "keep" in project.call("rlpipe", "clean", "--yes") and project.checkpoints("x")
     project.root = project.root.rename(tmp_path / "moved")
     assert f"Resuming from step {step:,}" in project.call("dvc", "repro")
@@ -101,7 +114,7 @@ def test_two_runs_of_one_stage_take_turns(warm, project):
 
 
 def test_a_crash_a_full_disk_and_a_cut_checkpoint_lose_nothing(warm, project):
-    output = project.call("dvc", "repro", fails=True, TOYS_CRASH="170")
+    output = project.call("dvc", "repro", fails=True, TOYS_CRASH="700")
     assert "the simulator fell over" in output and "toys.py" in output
     *_, earlier, latest = project.checkpoints("x")
 
@@ -137,13 +150,15 @@ def test_training_outlasts_an_unreachable_mlflow(warm, project):
 
 def test_raising_the_steps_continues_a_run_that_kept_its_replay(warm, project):
     raw = copy.deepcopy(PARAMS)
-    raw["experiments"]["x"]["warmup"] = {"steps": 400}
-    for steps in (1000, 1600):
+    for steps in (1000, 4000):
         raw["experiments"]["x"]["train"] |= {"steps": steps, "keep_replay": True}
         project.write(raw)
         output = project.call("dvc", "repro", "train@x-0")
     assert "Resuming from step 1,000" in output
     assert weights(project) == warm.expected
+    del raw["experiments"]["x"]["agent"]["lr_decay"]  # The default schedule follows the total.
+    project.write(raw)
+    assert "cannot use the checkpoint at step" in project.call("rlpipe", "status")
 
 
 def test_a_study_beyond_the_disk_is_refused_with_the_figures(project, monkeypatch):
@@ -151,5 +166,5 @@ def test_a_study_beyond_the_disk_is_refused_with_the_figures(project, monkeypatc
     found = Project.find()
     files = {path: read_json(path) for path in (project.root / "models/resolve").rglob("*.json")}
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=10_000))
-    with pytest.raises(RlpipeError, match=r"needs 0\.1 MB .* has 0\.0 MB free"):
+    with pytest.raises(RlpipeError, match=r"needs 0\.2 MB .* has 0\.0 MB free"):
         require_room(found, Plan.read(found.models.plan), files)

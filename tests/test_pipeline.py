@@ -143,6 +143,15 @@ def test_a_moved_project_loads_its_registered_models(built, project):
         hidden.rename(built.root)
 
 
+def test_files_that_a_killed_dvc_left_torn_cost_no_work(project):
+    record = project.root / "dvc.lock"
+    text = record.read_text()
+    record.write_text(text[: text.index("  train@a-0:") + 20])
+    (project.root / ".dvc/tmp/rwlock").write_text("")
+    assert worked(project.call("dvc", "repro")) == []
+    assert "nothing would be trained" in project.call("rlpipe", "status")
+
+
 def test_the_registry_is_rebuilt_from_the_files(built, project):
     shutil.rmtree(project.root / ".rlpipe")
     shutil.rmtree(project.root / "models")

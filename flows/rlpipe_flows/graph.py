@@ -14,6 +14,7 @@ from dvc.repo import Repo
 from ruamel.yaml import YAML
 
 from rlpipe.errors import RlpipeError
+from rlpipe_flows.dvc_repair import repair
 from rlpipe_flows.project import Project
 
 
@@ -38,6 +39,7 @@ class Stage:
 class Graph:
     def __init__(self, project: Project) -> None:
         self.project = project
+        repair(project.workspace)
         try:
             with Repo(str(project.workspace)) as repo:
                 self.cache = Path(repo.cache.legacy.path)

@@ -1,13 +1,17 @@
 """The pipeline as a Prefect flow, with a task for each DVC stage."""
 
 import json
-from contextlib import closing
+import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 from prefect import flow, get_run_logger, task
 from prefect.cache_policies import NO_CACHE
+from prefect.client.orchestration import get_client
+from prefect.context import FlowRunContext
 from prefect.futures import PrefectFuture
-from prefect.states import Completed, State
+from prefect.states import Cancelled, Completed, State
 from prefect.task_runners import ThreadPoolTaskRunner
 
 from rlpipe.errors import RlpipeError
@@ -19,6 +23,8 @@ from rlpipe_flows.console import ConsoleMonitor
 from rlpipe_flows.graph import Graph, Stage, call_dvc
 from rlpipe_flows.project import Project
 from rlpipe_flows.runner import Runner
+
+_CANCEL_POLL_SECONDS = 2
 
 
 @task(cache_policy=NO_CACHE, persist_result=False)
@@ -85,13 +91,36 @@ class _Schedule:
         }
 
 
+@contextmanager
+def _stopping_if_cancelled(runner: Runner) -> Iterator[threading.Event]:
+    """Prefect itself ends only the runs that a worker started."""
+    context, cancelled, ended = FlowRunContext.get(), threading.Event(), threading.Event()
+    assert context and context.flow_run
+    run_id, client = context.flow_run.id, get_client(sync_client=True)
+
+    def watch() -> None:
+        while not ended.wait(_CANCEL_POLL_SECONDS):
+            with suppress(Exception):  # A server that is away must not stop the training.
+                state = client.read_flow_run(run_id).state
+                if state and (state.is_cancelling() or state.is_cancelled()):
+                    cancelled.set()
+                    runner.stop()
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield cancelled
+    finally:
+        ended.set()
+        runner.stop()
+
+
 @flow(name="rlpipe", task_runner=ThreadPoolTaskRunner(max_workers=256))
 def pipeline(
     experiments: list[str] | None = None,
     seeds: list[int] | None = None,
     overrides: list[str] | None = None,
     workspace_id: str | None = None,
-) -> None:
+) -> State[Any] | None:
     """Build the project around the current folder, or a variation of it."""
     home = Project.find()
     project = Project.find(workspace_id)
@@ -104,11 +133,15 @@ def pipeline(
             workspaces.prepare(project, raw)
             monitor.note(f"Workspace id: {project.workspace_id}")
         runner = Runner(project, monitor.display)
-        try:
-            _Schedule(project, runner).run()
-        finally:
-            runner.stop()
+        with _stopping_if_cancelled(runner) as cancelled:
+            try:
+                _Schedule(project, runner).run()
+            except RlpipeError:
+                if cancelled.is_set():
+                    return Cancelled(message="The same command carries on from the checkpoints.")
+                raise
         if project.workspace_id and not (overrides or workspace_id):
             with workspaces.turn(home, monitor):
                 workspaces.place_results(project, home)
             monitor.note("These results change no setting, so they are in models/ too.")
+    return None

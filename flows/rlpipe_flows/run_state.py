@@ -10,6 +10,7 @@ from typing import Any
 
 from rlpipe.files import read_json, require_version, value_digest, write_json
 from rlpipe.layout import checkpoint_step, list_checkpoints
+from rlpipe_flows.differences import differences
 from rlpipe_flows.project import Project
 
 _VERSION = 1
@@ -86,6 +87,11 @@ class RunState:
             return 0
         last = spec["train"]["steps"] + spec["env"]["count"] - 1
         return max((step for step in self.steps() if step <= last), default=0)
+
+    def obstacle(self, spec: dict[str, Any]) -> str:
+        """Why a run with these settings cannot carry on from this one's checkpoints."""
+        first = next(differences(self.about()["spec"], spec), "its input files changed")
+        return f"cannot use the checkpoint at step {self.steps()[-1]:,} ({first})"
 
     def is_recorded(self, lock_text: str) -> bool:
         """Whether a `dvc.lock` holds this run's finished outputs."""

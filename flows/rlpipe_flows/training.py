@@ -88,6 +88,8 @@ def _train(
             with if_free(project, best.lock_name) as free:
                 if free and starts[best]:
                     checkpoints.adopt(best.checkpoints, starts[best])
+            if not starts[best] and (kept := next((x for x in starts if x.steps()), None)):
+                monitor.note(f"Starting afresh: {kept.obstacle(about['spec'])}. It is kept.")
         partial = state.result.with_suffix(".partial")
         shutil.rmtree(partial, ignore_errors=True)
         train(spec, warmup, source, partial, checkpoints, monitor, FeedLogger(feed))

@@ -17,16 +17,16 @@ class Finding(NamedTuple):
         return f"{'.'.join(map(str, (*prefix, *self.path)))}: {self.text}"
 
 
-def _model_in(annotation: Any) -> type[BaseModel] | None:
+def model_in(annotation: Any) -> type[BaseModel] | None:
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         return annotation
-    return next(filter(None, map(_model_in, get_args(annotation))), None)
+    return next(filter(None, map(model_in, get_args(annotation))), None)
 
 
 def _keys_at(model: type[BaseModel], path: tuple[str | int, ...]) -> list[str]:
     for key in path:
         if key in model.model_fields:
-            model = _model_in(model.model_fields[str(key)].annotation) or model
+            model = model_in(model.model_fields[str(key)].annotation) or model
     return list(model.model_fields)
 
 

@@ -10,14 +10,15 @@ from rlpipe.params import Caseless, Json, Params, Whole
 
 class NetworkParams(Params):
     encoder: Annotated[Literal["nature", "compact", "mlp"], Caseless] = "mlp"
-    """Default: `nature` for images of 64 pixels a side or more, `compact` from 18, else `mlp`."""
+    """`nature` or `compact` conv layers, or `mlp` for none. Default: `nature` for images of 64
+    pixels a side or more, `compact` from 18, else `mlp`."""
     hidden: Annotated[
         list[Annotated[Whole, Field(ge=1, le=16384)]], Field(min_length=1, max_length=16)
     ] = [128, 128]
     """Units of the hidden layers `fc1`, `fc2`, ... Default: [512] for `nature`, [256] for
     `compact`, [128, 128] for `mlp`."""
     norm: Annotated[Literal["none", "layer"], Caseless] = "layer"
-    """Normalisation inside the hidden fully connected layers."""
+    """Normalisation inside the hidden fully connected layers: `layer` or `none`."""
     normalize: bool = True
     """Centre and scale observations by the warm-up's statistics. If off, pixels go to [0, 1] and
     vectors stay as they are."""

@@ -10,7 +10,7 @@ from rlpipe.algorithms.registry import parse_agent
 from rlpipe.files import read_json, value_digest, write_json
 from rlpipe.params import Json
 from rlpipe.stages.params import SPECS
-from rlpipe_flows.commands.status import differences
+from rlpipe_flows.differences import differences
 from rlpipe_flows.graph import Graph, Stage, call_dvc
 from rlpipe_flows.planning import ACCEPTED_VERSION, accepted_path, plan_project, read_accepted
 from rlpipe_flows.project import Project

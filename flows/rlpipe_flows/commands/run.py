@@ -5,7 +5,7 @@ import signal
 
 from filelock import FileLock
 
-from rlpipe.errors import RlpipeError
+from rlpipe.errors import Interrupted, RlpipeError
 from rlpipe_flows.project import Project
 from rlpipe_flows.workspaces import requested_params
 
@@ -27,7 +27,7 @@ def main(
 
     with FileLock(project.lock_path("prefect")):  # Two first starts would both create its database.
         from prefect.client.orchestration import get_client
-        from prefect.exceptions import TerminationSignal
+        from prefect.exceptions import CancelledRun, TerminationSignal
 
         from rlpipe_flows.pipeline import pipeline
 
@@ -36,5 +36,7 @@ def main(
                 raise RlpipeError(f"cannot reach Prefect at {client.api_url}: {error}")
     try:
         pipeline(experiments, seeds, overrides, workspace_id)
+    except CancelledRun:
+        raise Interrupted("cancelled in Prefect. The same command carries on.") from None
     except TerminationSignal:
         raise KeyboardInterrupt from None

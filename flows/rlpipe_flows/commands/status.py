@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from rlpipe.files import to_json
 from rlpipe.params import Json
@@ -11,6 +10,7 @@ from rlpipe.stages.params import Probe
 from rlpipe.stages.plan import plan_files
 from rlpipe.stages.resolve import resolve_files
 from rlpipe_flows.console import table_text
+from rlpipe_flows.differences import differences
 from rlpipe_flows.graph import Graph, Stage
 from rlpipe_flows.locks import is_held
 from rlpipe_flows.planning import plan_project
@@ -19,17 +19,6 @@ from rlpipe_flows.run_state import RunState, dvc_hash
 from rlpipe_flows.training import inputs_digest
 
 _MOST_REASONS = 4
-
-
-def differences(old: Any, new: Any, path: str = "") -> Iterator[str]:
-    """How two resolved settings differ, in words."""
-    if isinstance(old, dict) and isinstance(new, dict):
-        for key in sorted(old.keys() | new.keys()):
-            yield from differences(old.get(key), new.get(key), f"{path}.{key}".lstrip("."))
-    elif old != new and path.startswith("sources."):
-        yield f"{path.removeprefix('sources.')} changed"
-    elif old != new:
-        yield f"{path}: {json.dumps(old)} -> {json.dumps(new)}"
 
 
 class _Forecast:
@@ -112,11 +101,7 @@ class _Forecast:
             return "resume", "finished, but not recorded"
         if step:
             return "resume", f"from {position}"
-        for state in states:
-            if state.steps():
-                first = next(differences(state.about()["spec"], spec), "its input files changed")
-                return "run", f"cannot use the checkpoint at step {state.steps()[-1]:,} ({first})"
-        return None
+        return next((("run", state.obstacle(spec)) for state in states if state.steps()), None)
 
 
 def main(workspace_id: str | None) -> None:

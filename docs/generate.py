@@ -1,0 +1,80 @@
+"""Writes parameters.md and params.schema.json from the parameter models: `make docs`."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, create_model
+
+from rlpipe.algorithms.registry import ALGORITHMS, params_class
+from rlpipe.config.messages import model_in
+from rlpipe.config.params import RunParams, experiment_model
+from rlpipe.transfer.params import ArmParams
+
+_INTRODUCTION = """\
+# Parameters
+
+<!-- Generated from the parameter models by `make docs`. -->
+
+Every key of `params.yaml`. A *step* is one action in one environment, summed over the parallel
+ones, warm-up included. The values that a run used are in its `run.json`. For completion in an
+editor, point it at [params.schema.json](params.schema.json).
+"""
+
+
+def _rows(model: type[BaseModel], prefix: str = "") -> Iterator[str]:
+    for name, field in model.model_fields.items():
+        if name == "agent":
+            continue
+        if (inner := model_in(field.annotation)) and name != "wrappers":
+            yield from _rows(inner, f"{prefix}{name}.")
+            continue
+        meaning, _, default = " ".join(str(field.description).split()).partition(" Default: ")
+        if field.is_required():
+            default = "required"
+        elif not default:
+            default = f"`{json.dumps(field.get_default(call_default_factory=True))}`"
+        yield f"| `{prefix}{name}` | {meaning} | {default.rstrip('.')} |"
+
+
+def reference() -> str:
+    extends = "| `extends` | An experiment whose settings this one is merged over. | none |"
+    sections = {"`run`": list(_rows(RunParams))}
+    sections["`experiments.NAME`"] = [extends, *_rows(experiment_model(next(iter(ALGORITHMS))))]
+    for name in ALGORITHMS:
+        sections[f"`experiments.NAME.agent` for `{name}`"] = list(_rows(params_class(name)))
+    sections["`arms.NAME`"] = list(_rows(ArmParams))
+    lines = [_INTRODUCTION]
+    for title, rows in sections.items():
+        lines += [f"## {title}", "", "| Key | Meaning | Default |", "|---|---|---|", *rows, ""]
+    return "\n".join(lines)
+
+
+def schema() -> str:
+    first, *others = map(experiment_model, ALGORITHMS)
+    for other in others:
+        first |= other
+    fields: Any = {"experiments": (dict[str, first], ...), "arms": (dict[str, ArmParams], {})}
+    whole = create_model("params.yaml", run=(RunParams, ...), **fields).model_json_schema()
+    for name, definition in whole["$defs"].items():
+        if name not in ("RunParams", "TransferRuns", "ArmParams"):
+            definition.pop("required", None)  # Any key may come through `extends`.
+        properties = definition.get("properties", {})
+        if "agent" in properties:
+            properties["extends"] = {"type": "string"}
+        for short, form in {"size": "integer", "wrappers": "array"}.items():
+            if short in properties:
+                properties[short] = {"anyOf": [{"type": form}, properties[short]]}
+    text = json.dumps(whole, indent=1) + "\n"
+    # pydantic leaves bounds under its own names where a validator wraps the number.
+    for own, standard in {"ge": "minimum", "gt": "exclusiveMinimum", "le": "maximum"}.items():
+        text = text.replace(f'"{own}":', f'"{standard}":')
+    return text
+
+
+PAGES = {"parameters.md": reference, "params.schema.json": schema}
+
+if __name__ == "__main__":
+    for page, write in PAGES.items():
+        Path(__file__).with_name(page).write_text(write(), "utf-8")
