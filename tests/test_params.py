@@ -99,6 +99,7 @@ arms:
     ("clean", "typed", "message"),
     [
         ("  transfer: {sources: [], targets: [], arms: []}\n", "", "run.transfer: is required"),
+        ("algorithm: dqn", "algorithm: ", "agent.algorithm: is required"),
         ("[pole]", "pole", "run.experiments: should be a list"),
         ("[0]", "[1e3]", "run.seeds.0: should be a valid integer"),
         ("1000000", "1,000,000", "write a number without commas"),

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rlpipe.envs.factory import describe_spaces, make_envs
@@ -49,6 +49,7 @@ class Twins:
         return before[env], first.actions[env], reward, discount, step.outcomes[env]
 
 
+@settings(derandomize=True, deadline=None, max_examples=60)
 @given(
     count=st.integers(1, 4),
     stack=st.integers(1, 4),

@@ -168,14 +168,14 @@ class _Checker:
         if not known and (given := _dig(merged, ("agent", "algorithm"))) is not None:
             hint = suggestion(given, ALGORITHMS) or f" There is {', '.join(ALGORITHMS)}."
             found.append(Finding(("agent", "algorithm"), f"unknown algorithm '{given}'.{hint}"))
+        elif not known:
+            found.append(Finding(("agent", "algorithm"), "is required", missing=True))
         experiment = None
         try:
             experiment = model.model_validate(merged)
         except ValidationError as error:
             # Without an algorithm, nothing can be said of the agent's other keys.
-            found += [
-                x for x in findings(model, error) if known or x.path[0] != "agent" or x.missing
-            ]
+            found += [x for x in findings(model, error) if known or x.path[:1] != ("agent",)]
         counts = [("warmup", "steps"), ("train", "steps"), ("agent", "replay_capacity")]
         texts = budget_problems(*(_count(_dig(merged, path)) for path in counts))
         texts += self.env_problems(merged["env"], listed)
