@@ -43,7 +43,7 @@ def test_the_loss_of_the_action_taken_by_hand(double, threshold, loss):
 
 def test_explores_with_probability_epsilon_and_acts_with_the_online_network():
     module = tabular([[0, 1], [0, 1]], [[1, 0], [1, 0]], epsilon_end=0.2, epsilon_steps=10)
-    actions = module.explore(STATE.expand(10_000, 2), 10, np.random.default_rng(0))
+    actions = module.explore(STATE.expand(10_000, 2), None, 10, np.random.default_rng(0))
     assert actions.mean() == pytest.approx(0.9, abs=0.01)
 
 

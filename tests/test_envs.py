@@ -4,7 +4,7 @@ import pytest
 
 from rlpipe.envs.factory import complete, make_envs
 from rlpipe.envs.params import EnvParams
-from rlpipe.errors import ParamsError, RlpipeError
+from rlpipe.errors import RlpipeError
 
 
 def frames_after(steps, **settings):
@@ -80,8 +80,3 @@ def test_wrappers_apply(lab):
 def test_an_env_that_cannot_work_is_refused(lab, env, message):
     with pytest.raises(RlpipeError, match=message):
         lab.single(env["id"], env=env)
-
-
-def test_an_algorithm_that_does_not_fit_is_refused(lab):
-    with pytest.raises(ParamsError, match=r"dqn needs discrete actions.*are continuous"):
-        lab.single("Pendulum-v1")

@@ -46,7 +46,7 @@ def test_a_constant_feature_is_not_blown_up():
 
 
 def test_a_target_layer_sees_newly_loaded_weights():
-    target, online = Dense(4, 64, False).requires_grad_(False), Dense(4, 64, False)
+    target, online = Dense(4, 64, "none").requires_grad_(False), Dense(4, 64, "none")
     x = torch.ones(1, 4, dtype=torch.bfloat16)
     assert not torch.equal(target(x), online(x))
     target.load_state_dict(online.state_dict())

@@ -119,6 +119,33 @@ class Side(gym.Env):
         return np.zeros((20, 20, 3), np.uint8), float(action == self.half), True, False, {}
 
 
+def aiming(toy):
+    """`toy` with two real actions in uneven ranges. (3, -15) or (5, -25) pays the most, 1."""
+
+    class Aiming(toy):
+        action_space = Box(np.array([2.0, -30]), np.array([6.0, -10]), dtype=np.float64)
+
+        def step(self, action):
+            assert self.action_space.contains(action)
+            answer = self.sign if toy is Choice else self.half
+            miss = (action - [3 + 2 * answer, -15 - 10 * answer]) / [2, 10]
+            observation, _, *rest = super().step(5)
+            return observation, float(1 - miss @ miss), *rest
+
+    return Aiming
+
+
+class Lottery(Endless):
+    """One step, which pays 10 one time in ten."""
+
+    def step(self, action):
+        return np.ones(1, np.float32), 10.0 * (self.np_random.random() < 0.1), True, False, {}
+
+
+class Unbounded(Endless):
+    action_space = Box(-np.inf, np.inf, (1,), np.float32)
+
+
 class Faulty(Corridor):
     """Goes wrong on its `at`-th step, unless TOYS_MENDED is set."""
 
@@ -151,5 +178,8 @@ class Steered(Counter):
 
 
 gym.register("Endless-v0", Endless, max_episode_steps=3)
-for toy in (Corridor, Choice, Counter, Unseeded, ShortOrLong, Side, Faulty, Steered):
+gym.register("Unbounded-v0", Unbounded, max_episode_steps=3)
+for toy in (Corridor, Choice, Counter, Unseeded, ShortOrLong, Side, Faulty, Steered, Lottery):
     gym.register(f"{toy.__name__}-v0", toy)
+for toy in (Choice, Side):
+    gym.register(f"Aiming{toy.__name__}-v0", aiming(toy))

@@ -49,7 +49,7 @@ class Policy:
         if self.spaces.image and batch.dtype.kind not in "iu":
             raise ValueError(f"expected whole pixel values from 0 to 255, got {batch.dtype}")
         if not len(batch):
-            return np.empty(0, np.int64)
+            return self.act(np.zeros((1, *self.spaces.shape), np.uint8))[:0]
         batch = np.array(batch, np.uint8 if self.spaces.image else np.float32, order="C")
         if not self.spaces.image and not np.isfinite(batch).all():
             raise ValueError("the observations hold a non-finite value")

@@ -42,14 +42,15 @@ def write_state(path: Path, kind: str, version: int, state: dict[str, Any]) -> N
             raise RlpipeError(f"cannot write {path}: {error}") from error
 
 
-def read_state(path: Path, kind: str, version: int) -> dict[str, Any]:
+def read_state(path: Path, kind: str, version: int, mapped: bool = False) -> dict[str, Any]:
+    """With `mapped`, tensors still refer to the file, which saves copying short-lived ones."""
     try:
         with safe_open(path, "pt") as file:
 
             def decode(value: Any) -> Any:
                 match value:
                     case {"tensor": name}:
-                        return file.get_tensor(name).clone()  # Detached from the mapped file.
+                        return file.get_tensor(name) if mapped else file.get_tensor(name).clone()
                     case {"array": name}:
                         return file.get_tensor(name).numpy().copy()
                     case {"dict": items}:

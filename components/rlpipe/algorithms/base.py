@@ -28,6 +28,7 @@ class OffPolicyAlgorithm(LightningModule):
     """
 
     own_optimizers: list[Optimizer]
+    errors: Tensor
 
     def __init__(
         self,
@@ -42,8 +43,10 @@ class OffPolicyAlgorithm(LightningModule):
         self.network = network
         self.update_metrics: list[dict[str, Tensor]] = []
 
-    def explore(self, observations: Tensor, env_steps: int, rng: np.random.Generator) -> np.ndarray:
-        """Actions for collecting experience."""
+    def explore(
+        self, observations: Tensor, starts: np.ndarray, env_steps: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Actions for collecting experience. `starts` marks each episode's first observation."""
         raise NotImplementedError
 
     def targets(self, batch: Batch, env_steps: int) -> Tensor:
@@ -58,6 +61,11 @@ class OffPolicyAlgorithm(LightningModule):
         Returns detached scalars, `loss` among them.
         """
         raise NotImplementedError
+
+    def batch_loss(self, batch: Batch, losses: Tensor, errors: Tensor) -> Tensor:
+        """The weighted mean of `losses`. `errors` become the priorities; both are [batch]."""
+        self.errors = errors.detach()
+        return (losses if batch.weight is None else losses * batch.weight).mean()
 
     def schedules(self, env_steps: int) -> dict[str, float]:
         """Scheduled values worth logging."""

@@ -28,6 +28,14 @@ class AgentParams(Params):
         return network_misfits(self.network, spaces)
 
 
+class PriorityParams(Params):
+    alpha: Fraction = 0.0
+    """A transition is drawn in proportion to its last error to this power; 0 draws uniformly.
+    Default: 0.6 for `d4pg`, else 0."""
+    beta: Fraction = 0.4
+    """How far importance weights undo that bias; 1 undoes it fully."""
+
+
 class OffPolicyParams(AgentParams):
     """The settings that the off-policy loop reads."""
 
@@ -41,6 +49,12 @@ class OffPolicyParams(AgentParams):
     else 1/8."""
     n_step: Annotated[Whole, Field(ge=1, le=100)] = 5
     """Steps of real reward before bootstrapping. Default: 3 for Atari, else 5."""
+    prioritized: PriorityParams = Field(default_factory=PriorityParams)
+    """Prioritised replay."""
     clip_rewards: bool = False
     """Learn from rewards clipped to [-1, 1]. Reported returns are always raw. Default: on for
     Atari, else off."""
+
+    def misfits(self, spaces: Spaces) -> list[str]:
+        lone = self.network.norm == "batch" and self.batch_size == 1
+        return super().misfits(spaces) + ["batch_size: batch norm needs at least 2"] * lone

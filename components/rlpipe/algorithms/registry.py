@@ -26,6 +26,21 @@ ALGORITHMS = {
         "rlpipe.algorithms.dqn.network:QNetwork",
         "rlpipe.algorithms.dqn.module:DQN",
     ),
+    "ddpg": Entry(
+        "rlpipe.algorithms.ddpg.params:DDPGParams",
+        "rlpipe.algorithms.continuous.network:Actor",
+        "rlpipe.algorithms.ddpg.module:DDPG",
+    ),
+    "naf": Entry(
+        "rlpipe.algorithms.naf.params:NAFParams",
+        "rlpipe.algorithms.continuous.network:Actor",
+        "rlpipe.algorithms.naf.module:NAF",
+    ),
+    "d4pg": Entry(
+        "rlpipe.algorithms.d4pg.params:D4PGParams",
+        "rlpipe.algorithms.continuous.network:Actor",
+        "rlpipe.algorithms.d4pg.module:D4PG",
+    ),
 }
 
 

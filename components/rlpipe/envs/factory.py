@@ -1,7 +1,7 @@
 """From settings to running environments."""
 
 import importlib
-from typing import Any, Literal
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -54,21 +54,33 @@ def make_envs(env: EnvParams, count: int, threads: int = 1) -> Envs:
     return PythonEnvs(env, count)
 
 
+def _describe_actions(space: Any) -> dict[str, Any]:
+    if isinstance(space, Discrete):
+        count, start = int(space.n), int(space.start)
+        return {"action_kind": "discrete", "action_count": count, "action_start": start}
+    if not (isinstance(space, Box) and space.dtype.kind == "f"):
+        return {"action_kind": "other", "action_count": 0}
+    if max(np.abs(space.low).max(), np.abs(space.high).max()) >= np.finfo(np.float32).max:
+        return {"action_kind": "unbounded", "action_count": space.low.size}
+    # Policies act in float32, so the bounds are rounded inwards.
+    low, high = space.low.astype(np.float32), space.high.astype(np.float32)
+    low = np.where(low < space.low, np.nextafter(low, high), low)
+    high = np.where(high > space.high, np.nextafter(high, low), high)
+    return {
+        "action_kind": "continuous",
+        "action_count": low.size,
+        "action_shape": space.shape,
+        "action_low": low.flatten().tolist(),
+        "action_high": high.flatten().tolist(),
+    }
+
+
 def describe_spaces(envs: Envs, env: EnvParams) -> Spaces:
-    action: Any = envs.single_action_space
-    kind: Literal["discrete", "continuous", "other"] = "other"
-    count = start = 0
-    if isinstance(action, Discrete):
-        kind, count, start = "discrete", int(action.n), int(action.start)
-    elif isinstance(action, Box):
-        kind, count = "continuous", int(np.prod(action.shape))
     return Spaces(
         shape=envs.single_observation_space.shape or (),
         image=is_image(envs.single_observation_space),
         stack=complete(env).stack or 1,
-        action_kind=kind,
-        action_count=count,
-        action_start=start,
+        **_describe_actions(envs.single_action_space),
     )
 
 

@@ -69,7 +69,11 @@ class Spaces(Params):
     image: bool
     """Images are uint8 [stack * channels, height, width]; all else is float32."""
     stack: int
-    action_kind: Literal["discrete", "continuous", "other"]
+    action_kind: Literal["discrete", "continuous", "unbounded", "other"]
     action_count: int
     """Choices of a discrete action; dimensions of a continuous one."""
     action_start: int = 0
+    action_shape: tuple[int, ...] = ()
+    action_low: tuple[float, ...] = ()
+    """Flattened bounds of a continuous action."""
+    action_high: tuple[float, ...] = ()

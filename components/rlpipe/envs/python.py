@@ -26,9 +26,12 @@ def is_image(space: gym.Space) -> bool:
 def make_wrapped(env: EnvParams) -> gym.Env:
     """One environment inside the user's wrappers, before our preprocessing."""
     kwargs: dict[str, Any] = env.kwargs
-    made = gym.make(
-        env.id, max_episode_steps=env.max_episode_steps, disable_env_checker=True, **kwargs
-    )
+    try:
+        made = gym.make(
+            env.id, max_episode_steps=env.max_episode_steps, disable_env_checker=True, **kwargs
+        )
+    except gym.error.DependencyNotInstalled as error:
+        raise RlpipeError(f"env.id: {env.id} cannot start: {error}") from error
     for wrapper in env.wrappers:
         name = wrapper.name if ":" in wrapper.name else f"gymnasium.wrappers:{wrapper.name}"
         try:

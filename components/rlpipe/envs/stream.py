@@ -56,6 +56,11 @@ class EnvStream:
         self._returns[:] = self._lengths[:] = 0
         self._require_finite("observation", self.observations)
 
+    @property
+    def starts(self) -> np.ndarray:
+        """Which of `observations` are an episode's first."""
+        return self._lengths == 0
+
     def send(self, actions: np.ndarray) -> None:
         self._actions.append(actions)
         self.envs.send(actions)

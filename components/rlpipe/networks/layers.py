@@ -1,5 +1,6 @@
 """Layers that keep fp32 weights and compute in the precision of their input."""
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -24,12 +25,27 @@ class Conv(nn.Conv2d):
         return F.conv2d(input, weight, bias, (down, across)).relu_()
 
 
-class Dense(nn.Linear):
-    """Linear map, optional layer norm, and ReLU. Images are flattened channels last."""
+class BatchNorm(nn.BatchNorm1d):
+    """Uses and records a batch's statistics only while it is itself being trained.
 
-    def __init__(self, inputs: int, units: int, layer_norm: bool) -> None:
+    Acting, target networks and frozen layers therefore read the running statistics.
+    """
+
+    def forward(self, input: Tensor) -> Tensor:
+        learning = self.training and torch.is_grad_enabled() and self.weight.requires_grad
+        statistics = self.running_mean, self.running_var
+        return F.batch_norm(input, *statistics, self.weight, self.bias, learning, 0.01)
+
+
+_NORMS = {"layer": nn.LayerNorm, "batch": BatchNorm}
+
+
+class Dense(nn.Linear):
+    """Linear map, optional normalisation, and ReLU. Images are flattened channels last."""
+
+    def __init__(self, inputs: int, units: int, norm: str) -> None:
         super().__init__(inputs, units)
-        self.norm = nn.LayerNorm(units) if layer_norm else None
+        self.norm = None if norm == "none" else _NORMS[norm](units)
         self._cast: tuple[int, Tensor] | None = None
 
     def _weight_like(self, x: Tensor) -> Tensor:
@@ -40,8 +56,10 @@ class Dense(nn.Linear):
             self._cast = self.weight._version, self.weight.to(x.dtype)
         return self._cast[1]
 
-    def forward(self, input: Tensor) -> Tensor:
+    def forward(self, input: Tensor, joined: Tensor | None = None) -> Tensor:
         x = input if input.dim() == 2 else input.movedim(1, -1).flatten(1)
+        if joined is not None:
+            x = torch.cat([x, joined.to(x.dtype)], 1)
         x = F.linear(x, self._weight_like(x), self.bias.to(x.dtype))
         if self.norm is not None:
             x = self.norm(x.float()).to(x.dtype)

@@ -24,15 +24,16 @@ class Network(nn.Sequential):
 
     input: Normalizer
 
-    def __init__(self, spaces: Spaces, params: NetworkParams) -> None:
+    def __init__(self, spaces: Spaces, params: NetworkParams, joined: int = 0) -> None:
+        """`fc1` takes `joined` features beside the observation's."""
         layers: OrderedDict[str, nn.Module] = OrderedDict(input=Normalizer(spaces))
         shape = spaces.shape
         for number, (filters, kernel, stride) in enumerate(CONVOLUTIONS[params.encoder], 1):
             layers[f"conv{number}"] = Conv(shape[0], filters, kernel, stride)
             shape = (filters, *((side - kernel) // stride + 1 for side in shape[1:]))
         for number, units in enumerate(params.hidden, 1):
-            layers[f"fc{number}"] = Dense(math.prod(shape), units, params.norm == "layer")
-            shape = (units,)
+            layers[f"fc{number}"] = Dense(math.prod(shape) + joined, units, params.norm)
+            shape, joined = (units,), 0
         super().__init__(layers)
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 

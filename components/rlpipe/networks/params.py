@@ -17,8 +17,8 @@ class NetworkParams(Params):
     ] = [128, 128]
     """Units of the hidden layers `fc1`, `fc2`, ... Default: [512] for `nature`, [256] for
     `compact`, [128, 128] for `mlp`."""
-    norm: Annotated[Literal["none", "layer"], Caseless] = "layer"
-    """Normalisation inside the hidden fully connected layers: `layer` or `none`."""
+    norm: Annotated[Literal["none", "layer", "batch"], Caseless] = "layer"
+    """Normalisation inside the hidden fully connected layers: `layer`, `batch` or `none`."""
     normalize: bool = True
     """Centre and scale observations by the warm-up's statistics. If off, pixels go to [0, 1] and
     vectors stay as they are."""

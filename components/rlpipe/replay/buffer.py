@@ -24,6 +24,8 @@ class Batch(NamedTuple):
     discount: Tensor
     """0 after a terminal state, else gamma to the power of the steps taken."""
     next_observation: Tensor
+    weight: Tensor | None = None
+    """Importance weights, if the transitions were not drawn uniformly."""
 
 
 class Replay:
@@ -43,17 +45,20 @@ class Replay:
         def ring(*shape: int, dtype: torch.dtype) -> Ring:
             return Ring(torch.empty(shape, dtype=dtype, device=device))
 
-        frames = torch.empty(
-            (capacity + 1, math.prod(spaces.shape) // spaces.stack),
-            dtype=torch.uint8 if spaces.image else torch.float32,
-            device=device,
-        )
+        self._discrete = spaces.action_kind == "discrete"
+        action_type = torch.int32 if self._discrete else torch.float32
+        shape = (capacity + 1, math.prod(spaces.shape) // spaces.stack)
+        if self.device.type == "cpu":  # NumPy asks for huge pages, which fill and read faster.
+            frames = torch.from_numpy(np.empty(shape, np.uint8 if spaces.image else np.float32))
+        else:
+            frame_type = torch.uint8 if spaces.image else torch.float32
+            frames = torch.empty(shape, dtype=frame_type, device=device)
         frames[capacity] = 0
         self._frames_and_blank = frames
         self.rings = {
             "frames": Ring(frames[:capacity]),
             "positions": ring(rows * envs, spaces.stack + 1, dtype=torch.int32),
-            "actions": ring(rows * envs, dtype=torch.int32),
+            "actions": ring(rows * envs, *spaces.action_shape, dtype=action_type),
             "rewards": ring(rows * envs, dtype=torch.float32),
             "terminated": ring(rows * envs, dtype=torch.bool),
             # Per row of `envs` transitions, the oldest frame it needs. Only the host reads it.
@@ -101,11 +106,17 @@ class Replay:
         while self._first_row < rows.end and self._oldest[self._first_row % rows.size] < kept:
             self._first_row += 1
 
-    def draw(self, count: int, n_step: int, generator: torch.Generator) -> Tensor:
-        """Positions of `count` uniformly drawn transitions that have `n_step - 1` successors."""
+    def drawable(self, n_step: int) -> range:
+        """Positions of the transitions that have `n_step - 1` successors."""
         first = self._first_row * self.envs
-        end = first + len(self) - (n_step - 1) * self.envs
-        return torch.randint(first, end, (count,), generator=generator, device=self.device)
+        return range(first, first + len(self) - (n_step - 1) * self.envs)
+
+    def draw(self, count: int, n_step: int, generator: torch.Generator) -> Tensor:
+        """`count` of those, drawn uniformly."""
+        span = self.drawable(n_step)
+        return torch.randint(
+            span.start, span.stop, (count,), generator=generator, device=self.device
+        )
 
     def gather(self, starts: Tensor, n_step: int, gamma: float, clip_rewards: bool) -> Batch:
         """The n-step transitions that begin at `starts`, shorter where an episode ends."""
@@ -119,9 +130,10 @@ class Replay:
         if clip_rewards:
             rewards = rewards.clamp(-1, 1)
         later = (rewards[:, 1:] * joined * gamma ** offsets[1:]).sum(1)
+        actions = self.rings["actions"].take(starts)
         return Batch(
             observation=self._stack(positions[:, 0, :-1]),
-            action=self.rings["actions"].take(starts).long(),
+            action=actions.long() if self._discrete else actions,
             reward=rewards[:, 0] + later,
             discount=gamma ** (extra + 1) * ~self.rings["terminated"].take(last),
             next_observation=self._stack(self.rings["positions"].take(last)[:, 1:]),

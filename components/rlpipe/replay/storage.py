@@ -39,4 +39,4 @@ def load_replay(replay: Replay, folder: Path, segments: Iterable[Segment]) -> No
     for segment in sorted(segments):
         ring = replay.rings[segment.ring]
         ring.end = segment.start
-        ring.append(read_state(folder / segment.name, _FORMAT, _VERSION)["rows"])
+        ring.append(read_state(folder / segment.name, _FORMAT, _VERSION, mapped=True)["rows"])

@@ -18,6 +18,12 @@ from rlpipe.stages.params import EvaluateSpec, Needs, Probe, Spec, TrainSpec, Wa
 from rlpipe.training.params import CHECKPOINTS_KEPT
 
 Settled = Experiment[OffPolicyParams]
+_ACTIONS = {
+    "discrete": "discrete",
+    "continuous": "bounded continuous",
+    "unbounded": "unbounded",
+    "other": "neither one choice nor a box of reals",
+}
 
 
 def _round_up(steps: int, count: int) -> int:
@@ -48,10 +54,14 @@ def _misfits(experiment: Settled, spaces: Spaces) -> list[str]:
     agent, count = experiment.agent, experiment.env.count
     if spaces.action_kind not in agent.action_kinds:
         fitting = [x for x in ALGORITHMS if spaces.action_kind in params_class(x).action_kinds]
+        wanted = " or ".join(_ACTIONS[kind] for kind in agent.action_kinds)
+        advice = f"Algorithms that fit: {', '.join(fitting) or 'none'}."
+        if spaces.action_kind == "unbounded":
+            bounded = [x for x in ALGORITHMS if "continuous" in params_class(x).action_kinds]
+            advice += f" With finite bounds, set by a wrapper: {', '.join(bounded)}."
         return [
-            f"agent.algorithm: {agent.algorithm} needs {' or '.join(agent.action_kinds)} actions, "
-            f"and those of {experiment.env.id} are {spaces.action_kind}. "
-            f"Algorithms that fit: {', '.join(fitting) or 'none'}."
+            f"agent.algorithm: {agent.algorithm} needs {wanted} actions, and those of "
+            f"{experiment.env.id} are {_ACTIONS[spaces.action_kind]}. {advice}"
         ]
     warmup = experiment.warmup.steps
     problems = [f"agent.{text}" for text in agent.misfits(spaces)]

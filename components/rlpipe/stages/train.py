@@ -35,17 +35,17 @@ def build_module(
 ) -> OffPolicyAlgorithm:
     """The algorithm as it stands at step 0."""
     agent = parse_agent(spec.agent)
+    heavy = hardware.is_heavy(agent.network, agent.batch_size)
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(derive_seed(spec.seed, Purpose.LEARN))
         network = build_network(agent, spec.spaces)
-    if agent.network.normalize:
-        network.input.fit(*load_statistics(warmup))
-    lr_scales = {}
-    if spec.arm and source:
-        lr_scales = transfer_layers(load_policy(source).network, network, spec.arm)
-    convolutional = agent.network.encoder != "mlp"
-    network.input.precision = hardware.choose_precision(spec.train.precision, device, convolutional)
-    return module_class(agent.algorithm)(agent, spec.spaces, network.to(device), lr_scales)
+        if agent.network.normalize:
+            network.input.fit(*load_statistics(warmup))
+        lr_scales = {}
+        if spec.arm and source:
+            lr_scales = transfer_layers(load_policy(source).network, network, spec.arm)
+        network.input.precision = hardware.choose_precision(spec.train.precision, device, heavy)
+        return module_class(agent.algorithm)(agent, spec.spaces, network.to(device), lr_scales)
 
 
 def train(
@@ -68,8 +68,12 @@ def train(
     replay_device = hardware.choose_replay_device(device, replay_bytes(spec.spaces, capacity))
     replay = Replay(spec.spaces, count, capacity, replay_device)
     spare_cores = max(1, usable_cores() - settings.threads)
-    # A small network's operations are too short to be worth handing to another thread.
-    threaded = device.type == "cpu" and spec.spaces.image and usable_cores() >= 2 * settings.threads
+    threaded = (
+        device.type == "cpu"
+        and usable_cores() >= 2 * settings.threads
+        and hardware.is_heavy(agent.network, agent.batch_size)
+        and agent.network.norm != "batch"  # Its statistics change while the helper would read them.
+    )
     with (
         closing(make_envs(spec.env, count, spare_cores)) as envs,
         closing(Helper(threaded)) as helper,

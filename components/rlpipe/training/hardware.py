@@ -2,12 +2,15 @@
 
 import platform
 from importlib.metadata import version
+from itertools import pairwise
 
 import torch
 
 from rlpipe.errors import RlpipeError
+from rlpipe.networks.params import NetworkParams
 from rlpipe.params import Json
 
+_HEAVY_PRODUCTS = 1 << 23  # Per pass of a batch: two layers of 256 at a batch of 128.
 _REPLAY_SHARE = 0.7  # Of a GPU's free memory; the rest is for networks and batches.
 
 
@@ -24,9 +27,14 @@ def choose_device(name: str) -> torch.device:
     return device
 
 
-def choose_precision(name: str, device: torch.device, convolutional: bool) -> torch.dtype:
-    """bf16 pays only for conv networks, and only where the hardware has instructions for it."""
-    if name == "auto" and convolutional:
+def is_heavy(network: NetworkParams, batch_size: int) -> bool:
+    """Whether arithmetic outweighs the cost of calling it. If not, casts and threads only slow."""
+    products = sum(left * right for left, right in pairwise(network.hidden))
+    return network.encoder != "mlp" or products * batch_size >= _HEAVY_PRODUCTS
+
+
+def choose_precision(name: str, device: torch.device, heavy: bool) -> torch.dtype:
+    if name == "auto" and heavy:
         if device.type == "cuda":
             name = "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp32"
         elif device.type == "cpu" and torch.cpu._is_avx512_bf16_supported():

@@ -13,6 +13,7 @@ from rlpipe.algorithms.params import OffPolicyParams
 from rlpipe.envs.seeds import Purpose, derive_seed
 from rlpipe.envs.stream import EnvStream
 from rlpipe.replay.buffer import Batch, Replay
+from rlpipe.replay.priorities import Priorities
 from rlpipe.training.helper import Helper
 from rlpipe.training.history import History
 
@@ -45,6 +46,9 @@ class OffPolicyLoop:
         self._sampler.manual_seed(derive_seed(seed, Purpose.LEARN, 2))
         batch_bytes = 2 * 4 * params.batch_size * math.prod(replay.spaces.shape)
         self._batches_at_once = max(1, _GATHER_BYTES // batch_bytes)
+        self._priorities = None
+        if alpha := params.prioritized.alpha:
+            self._priorities = Priorities(replay.rings["actions"].size, alpha, replay.device)
         self._acting: Callable[[], None] | None = None
         for optimizer in module.own_optimizers:
             optimizer.register_step_pre_hook(lambda *_: self._finish_acting())
@@ -62,7 +66,8 @@ class OffPolicyLoop:
 
     def _act(self) -> None:
         observations = torch.from_numpy(self.stream.observations).to(self.device)
-        self.stream.send(self.module.explore(observations, self.history.env_steps, self._explorer))
+        starts, step = self.stream.starts, self.history.env_steps
+        self.stream.send(self.module.explore(observations, starts, step, self._explorer))
 
     def _start_acting(self) -> Callable[[], None]:
         self._acting = self._acting or self.helper.start(self._act)
@@ -76,20 +81,33 @@ class OffPolicyLoop:
         return self._warmup_steps - (-update * self._ratio.denominator // self._ratio.numerator)
 
     def _due_updates(self) -> Iterator[Update]:
-        history, params = self.history, self.params
+        history = self.history
         learning_steps = history.env_steps + self.stream.count - self._warmup_steps
         due = learning_steps * self._ratio.numerator // self._ratio.denominator
         while history.updates < due:
             count = min(due - history.updates, self._batches_at_once)
-            starts = self.replay.draw(count * params.batch_size, params.n_step, self._sampler)
-            gathered = self.replay.gather(starts, params.n_step, params.gamma, params.clip_rewards)
-            columns = [x.to(self.device).split(params.batch_size) for x in gathered]
-            for batch in map(Batch._make, zip(*columns, strict=True)):
+            for positions, batch in self._draw(count):
                 history.updates += 1
                 step = self.due_step(history.updates)
                 targets = self.helper.start(self.module.targets, batch, step)
                 self._start_acting()  # Second, since the update waits for its targets sooner.
                 yield batch, targets, step
+                if self._priorities:
+                    self._priorities.update(positions, self.module.errors.to(positions.device))
+
+    def _draw(self, batches: int) -> Iterator[tuple[torch.Tensor, Batch]]:
+        params, size, weights = self.params, self.params.batch_size, None
+        if self._priorities:
+            self._priorities.admit(self.replay.drawable(params.n_step))
+            starts = self._priorities.draw(batches * size, self._sampler)
+            weights = self._priorities.weights(starts.view(-1, size), params.prioritized.beta)
+            weights = weights.flatten()
+        else:
+            starts = self.replay.draw(batches * size, params.n_step, self._sampler)
+        gathered = self.replay.gather(starts, params.n_step, params.gamma, params.clip_rewards)
+        present = (x for x in gathered._replace(weight=weights) if x is not None)
+        columns = zip(*(x.to(self.device).split(size) for x in present), strict=True)
+        return zip(starts.split(size), (Batch(*x) for x in columns), strict=True)
 
     def collect(self) -> None:
         self._finish_acting()
@@ -105,6 +123,7 @@ class OffPolicyLoop:
             "optimizers": [optimizer.state_dict() for optimizer in self.module.own_optimizers],
             "stream": self.stream.state_dict(),
             "replay": self.replay.state_dict(),
+            "priorities": self._priorities and self._priorities.state_dict(),
             "replay_device": self.replay.device.type,
             "history": self.history.state_dict(),
             "explorer": self._explorer.bit_generator.state,
@@ -118,6 +137,8 @@ class OffPolicyLoop:
             optimizer.load_state_dict(saved)
             _match_layouts(optimizer)
         self.replay.load_state_dict(state["replay"])
+        if self._priorities:
+            self._priorities.load_state_dict(state["priorities"])
         self.history.load_state_dict(state["history"])
         self._explorer.bit_generator.state = state["explorer"]
         if state["replay_device"] == self.replay.device.type:

@@ -35,8 +35,8 @@ class TrainParams(Params):
     device: Annotated[str, Field(pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$"), Caseless] = "auto"
     """`auto` (CUDA if present, else the CPU), `cpu`, `cuda`, `cuda:N` or `mps`."""
     precision: Annotated[Literal["auto", "fp32", "bf16"], Caseless] = "auto"
-    """`auto` is bf16 for conv networks on hardware that has it. Weights, heads and losses stay
-    fp32."""
+    """`fp32`, `bf16`, or `auto`: bf16 for conv networks and large MLPs on hardware that has it.
+    Weights, heads and losses stay fp32."""
     threads: Annotated[Whole, Field(ge=1, le=1024)] = 1
     """Threads for the network. The count changes the weights, so it never follows the machine.
     Default: 2 for the `nature` encoder, else 1."""

@@ -81,9 +81,10 @@ def _version(
 def _upload(run: TrackedRun, record: dict[str, Any], policy: Path) -> None:
     spaces = record["spec"]["spaces"]
     observation = np.dtype(np.uint8 if spaces["image"] else np.float32)
+    action = np.dtype(np.int64 if spaces["action_kind"] == "discrete" else np.float32)
     signature = ModelSignature(
         Schema([TensorSpec(observation, (-1, *spaces["shape"]))]),
-        Schema([TensorSpec(np.dtype(np.int64), (-1,))]),
+        Schema([TensorSpec(action, (-1, *spaces.get("action_shape", ())))]),
     )
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
         # The signature is exact, and checking an example would mean importing torch.

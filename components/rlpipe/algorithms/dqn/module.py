@@ -1,6 +1,5 @@
 """Deep Q-learning (Mnih et al. 2015)."""
 
-import copy
 from collections.abc import Callable, Mapping
 
 import numpy as np
@@ -13,6 +12,7 @@ from rlpipe.algorithms.dqn.params import DQNParams
 from rlpipe.envs.params import Spaces
 from rlpipe.losses.td import bootstrap, greedy_value
 from rlpipe.networks.network import Network
+from rlpipe.networks.targets import target_of
 from rlpipe.replay.buffer import Batch
 from rlpipe.training.schedules import linear
 from rlpipe.transfer.layers import parameter_groups
@@ -24,7 +24,7 @@ class DQN(OffPolicyAlgorithm):
     ) -> None:
         super().__init__(params, spaces, network, lr_scales)
         self.params = params
-        self.target = copy.deepcopy(network).requires_grad_(False)
+        self.target = target_of(network)
         self.target_period = 0  # Which multiple of `target_every` the target network dates from.
         self.optimizer = torch.optim.Adam(
             parameter_groups(network, params.lr, lr_scales), eps=params.adam_epsilon, fused=True
@@ -47,7 +47,9 @@ class DQN(OffPolicyAlgorithm):
             "lr": self.params.lr * self.lr_factor(env_steps),
         }
 
-    def explore(self, observations: Tensor, env_steps: int, rng: np.random.Generator) -> np.ndarray:
+    def explore(
+        self, observations: Tensor, starts: np.ndarray, env_steps: int, rng: np.random.Generator
+    ) -> np.ndarray:
         greedy = self.network.act(observations).cpu().numpy()
         random = rng.integers(self.spaces.action_count, size=len(greedy)) + self.spaces.action_start
         return np.where(rng.random(len(greedy)) < self.epsilon(env_steps), random, greedy)
@@ -64,7 +66,9 @@ class DQN(OffPolicyAlgorithm):
         self, batch: Batch, targets: Callable[[], Tensor], env_steps: int
     ) -> dict[str, Tensor]:
         q = self.network(batch.observation).gather(1, batch.action[:, None]).squeeze(1)
-        loss = F.huber_loss(q, targets(), delta=self.params.huber_threshold)
+        target = targets()
+        losses = F.huber_loss(q, target, reduction="none", delta=self.params.huber_threshold)
+        loss = self.batch_loss(batch, losses, q.detach() - target)
         self.optimizer.zero_grad()
         loss.backward()
         for group in self.optimizer.param_groups:

@@ -1,0 +1,1 @@
+"""What the algorithms with a deterministic actor share."""

@@ -1,0 +1,1 @@
+"""Distributional deterministic policy gradient."""

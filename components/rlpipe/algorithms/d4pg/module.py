@@ -1,0 +1,75 @@
+"""D4PG (Barth-Maron et al. 2018)."""
+
+from collections.abc import Callable, Mapping
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from rlpipe.algorithms.continuous.base import ContinuousAlgorithm
+from rlpipe.algorithms.continuous.network import Actor, Tower
+from rlpipe.algorithms.d4pg.params import D4PGParams
+from rlpipe.envs.params import Spaces
+from rlpipe.losses.categorical import project
+from rlpipe.losses.td import bootstrap
+from rlpipe.networks.targets import target_of
+from rlpipe.replay.buffer import Batch
+from rlpipe.transfer.layers import parameter_groups
+
+
+def make_atoms(params: D4PGParams) -> tuple[Tensor, Tensor]:
+    """The atoms, and the evenly spaced numbers that they come from."""
+    ends = torch.tensor([params.value_min, params.value_max], dtype=torch.float64)
+    linear = params.spacing == "linear"
+    low, high = (ends if linear else ends.sign() * ends.abs().log1p()).tolist()
+    ranks = torch.linspace(low, high, params.atoms)
+    return ranks if linear else ranks.sign() * ranks.abs().expm1(), ranks
+
+
+class D4PG(ContinuousAlgorithm):
+    def __init__(
+        self, params: D4PGParams, spaces: Spaces, network: Actor, lr_scales: Mapping[str, float]
+    ) -> None:
+        super().__init__(params, spaces, network, lr_scales)
+        self.atoms, self.ranks = (x.to(network.low.device) for x in make_atoms(params))
+        self.critic = Tower(params, spaces, params.atoms, spaces.action_count).beside(network)
+        self.target_actor, self.target_critic = target_of(network), target_of(self.critic)
+        self.follow(self.target_actor, network)
+        self.follow(self.target_critic, self.critic)
+        groups = parameter_groups(network, params.actor_lr, lr_scales)
+        self.actor_optimizer = torch.optim.Adam(groups, fused=True)
+        self.critic_optimizer = torch.optim.Adam(
+            self.critic.parameters(), params.critic_lr, fused=True
+        )
+        self.own_optimizers = [self.critic_optimizer, self.actor_optimizer]
+
+    def targets(self, batch: Batch, env_steps: int) -> Tensor:
+        states = batch.next_observation
+        probabilities = self.target_critic.rate(states, self.target_actor(states)).softmax(1)
+        positions = bootstrap(batch.reward[:, None], batch.discount[:, None], self.atoms)
+        return project(positions, probabilities, self.atoms)
+
+    def update(
+        self, batch: Batch, targets: Callable[[], Tensor], env_steps: int
+    ) -> dict[str, Tensor]:
+        states = batch.observation
+        logits = self.critic.rate(states, self.network.from_env(batch.action))
+        target = targets()
+        losses = F.cross_entropy(logits, target, reduction="none")
+        loss = self.batch_loss(batch, losses, losses)
+        self.critic_optimizer.zero_grad()
+        loss.backward()
+        self.critic_optimizer.step()
+        # Ranks are the atoms themselves if those are linear. Otherwise they keep a trace of
+        # probability on a huge atom from steering the actor.
+        actor_loss = self.climb(
+            states, self.critic, self.actor_optimizer, lambda x: x.softmax(1) @ self.ranks
+        )
+        self.finish_update()
+        mean = target.mean(0)
+        return {
+            "loss": loss.detach(),
+            "actor_loss": actor_loss,
+            "q": mean @ self.atoms,
+            "edge_mass": mean[0] + mean[-1],
+        }
