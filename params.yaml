@@ -13,8 +13,10 @@ experiments:                          # the catalogue; `rlpipe run NAME` builds 
       n_step: 5
       target_every: 1000
       epsilon_steps: 40000
+      replay_capacity: 80000
+      lr_decay: {start: 230000}
     warmup: {steps: 10000}
-    train: {steps: 250000, checkpoint_every: 50000}
+    train: {steps: 350000, checkpoint_every: 50000, validation: {every: 50000}}
     evaluate: {episodes: 30}
 
   pong_mirrored:
@@ -87,6 +89,7 @@ experiments:                          # the catalogue; `rlpipe run NAME` builds 
 
   bench_compact:                      # short runs for comparing speed; too short to learn
     extends: pong
+    agent: {lr_decay: {start: 30000}}
     train: {steps: 60000, validation: {episodes: 0}}
     evaluate: {episodes: 2}
 

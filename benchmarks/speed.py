@@ -1,4 +1,4 @@
-"""The train stage, with tracking on, against Stable-Baselines3: in turn, on the same cores."""
+"""The train stage, with tracking on, against its peers: in turn, on the same cores."""
 
 import argparse
 import json
@@ -10,6 +10,7 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
+from rlpipe.files import read_json
 from rlpipe.machine import usable_cores
 from rlpipe_flows.console import table_text
 from rlpipe_flows.params_file import read_params
@@ -18,7 +19,12 @@ from scratch import CHECKOUT, Scratch, only
 
 def compare(project: Scratch, name: str, rounds: int, thread_counts: list[int]) -> None:
     project.call("dvc", "repro", f"warmup@{name}-0")
-    peer = (str(CHECKOUT / "benchmarks" / "sb3_dqn.py"), f"models/resolve/train/{name}/0.json")
+    spec = project.root / "models" / "resolve" / "train" / name / "0.json"
+    algorithm = read_json(spec)["agent"]["algorithm"]
+    peer = (str(CHECKOUT / "benchmarks" / f"peer_{algorithm}.py"), str(spec))
+    sides = {f"SB3, threads={threads}": str(threads) for threads in thread_counts}
+    if algorithm == "ddpg":
+        sides["SBX"] = "sbx"
     rates: dict[str, list[float]] = defaultdict(list)
     walls: dict[str, list[float]] = defaultdict(list)
 
@@ -34,25 +40,24 @@ def compare(project: Scratch, name: str, rounds: int, thread_counts: list[int]) 
         timed("rlpipe", "rlpipe", "stage", "train", name, "0")
         ours = project.metrics("train", name)
         rates["rlpipe"].append(ours["steps_per_second"])
-        for threads in thread_counts:
-            side = f"SB3, threads={threads}"
-            theirs = json.loads(timed(side, sys.executable, *peer, str(threads)).splitlines()[-1])
+        for side, option in sides.items():
+            theirs = json.loads(timed(side, sys.executable, *peer, option).splitlines()[-1])
             if theirs["updates"] != ours["updates"]:
                 sys.exit(f"unequal work: {theirs['updates']} updates against {ours['updates']}")
             rates[side].append(theirs["steps_per_second"])
 
     medians = {side: statistics.median(values) for side, values in rates.items()}
-    rows = [[name, "steps/s", "each round", "process seconds"]]
+    rows = [[name, "steps/s", "each round", "process seconds", "rlpipe makes"]]
     for side, values in rates.items():
         each = " ".join(f"{value:.0f}" for value in values)
-        rows.append([side, f"{medians[side]:.0f}", each, f"{statistics.median(walls[side]):.0f}"])
-    ratio = medians.pop("rlpipe") / max(medians.values())
-    print(table_text(rows), f"rlpipe makes {ratio:.2f}x the steps/s\n", sep="\n", flush=True)
+        wall, ratio = statistics.median(walls[side]), medians["rlpipe"] / medians[side]
+        rows.append([side, f"{medians[side]:.0f}", each, f"{wall:.0f}", f"{ratio:.2f}x"])
+    print(table_text(rows), end="\n\n", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("experiments", nargs="*", default=["bench_compact", "bench_nature"])
+    parser.add_argument("experiments", nargs="*", default=["bench_compact", "bench_nature", "bench_ddpg"])
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--threads", type=int, nargs="+", help="SB3's; default: powers of two")
     arguments = parser.parse_args()

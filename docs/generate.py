@@ -42,8 +42,13 @@ def reference() -> str:
     extends = "| `extends` | An experiment whose settings this one is merged over. | none |"
     sections = {"`run`": list(_rows(RunParams))}
     sections["`experiments.NAME`"] = [extends, *_rows(experiment_model(next(iter(ALGORITHMS))))]
+    owners: dict[str, list[str]] = {}
     for name in ALGORITHMS:
-        sections[f"`experiments.NAME.agent` for `{name}`"] = list(_rows(params_class(name)))
+        for row in _rows(params_class(name)):
+            owners.setdefault(row, []).append(f"`{name}`")
+    for row, names in sorted(owners.items(), key=lambda item: -len(item[1])):
+        whose = "every algorithm" if len(names) == len(ALGORITHMS) else ", ".join(names)
+        sections.setdefault(f"`experiments.NAME.agent` for {whose}", []).append(row)
     sections["`arms.NAME`"] = list(_rows(ArmParams))
     lines = [_INTRODUCTION]
     for title, rows in sections.items():

@@ -3,7 +3,7 @@
 It gets the same network, loss, batch size, update ratio and n-step returns, and the same native
 vector environment, which is faster than its own Atari wrappers. Prints its steps/s after warm-up.
 
-    python benchmarks/sb3_dqn.py models/resolve/train/pong/0.json THREADS
+    python benchmarks/peer_dqn.py models/resolve/train/pong/0.json THREADS
 """
 
 import json
