@@ -57,7 +57,9 @@ def compare(project: Scratch, name: str, rounds: int, thread_counts: list[int]) 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("experiments", nargs="*", default=["bench_compact", "bench_nature", "bench_ddpg"])
+    parser.add_argument(
+        "experiments", nargs="*", default=["bench_compact", "bench_nature", "bench_ddpg"]
+    )
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--threads", type=int, nargs="+", help="SB3's; default: powers of two")
     arguments = parser.parse_args()

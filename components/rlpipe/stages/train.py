@@ -71,7 +71,7 @@ def train(
     threaded = (
         device.type == "cpu"
         and usable_cores() >= 2 * settings.threads
-        and hardware.is_heavy(agent.network, agent.batch_size)
+        and agent.network.encoder != "mlp"  # Its operations are too short to hand over.
         and agent.network.norm != "batch"  # Its statistics change while the helper would read them.
     )
     with (

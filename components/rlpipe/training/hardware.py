@@ -28,7 +28,7 @@ def choose_device(name: str) -> torch.device:
 
 
 def is_heavy(network: NetworkParams, batch_size: int) -> bool:
-    """Whether arithmetic outweighs the cost of calling it. If not, casts and threads only slow."""
+    """Whether arithmetic outweighs the cost of calling it. If not, casts only slow it."""
     products = sum(left * right for left, right in pairwise(network.hidden))
     return network.encoder != "mlp" or products * batch_size >= _HEAVY_PRODUCTS
 
