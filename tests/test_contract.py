@@ -37,6 +37,7 @@ TASKS = {
         "long images": {"id": "toys:AimingSide-v0", "stack": 2},
     },
 }
+SOLVED = {"discrete": 1, "continuous": 0.95}  # The tiny tasks pay at most 1.
 # Settings that bring state, or a code path, of their own.
 OPTIONS = {
     "dqn": {"target_every": 90, "epsilon_steps": 100},
@@ -58,7 +59,7 @@ def study_of(lab, algorithm, task, steps=800, seed=0, options=False, **sections)
 def test_learns_a_task_with_a_known_answer(lab, algorithm, task):
     study = study_of(lab, algorithm, task, 1200).train()
     assert study.probes["x"].random_score["return_mean"] < 0.8
-    assert study.evaluate()["return_mean"] > 0.95
+    assert study.evaluate()["return_mean"] >= SOLVED[params_class(algorithm).action_kinds[0]]
 
 
 def test_a_seed_decides_the_weights(lab, algorithm):
@@ -155,7 +156,9 @@ def test_learns_and_resumes_on_cuda(lab, algorithm, task):
     whole, broken = (
         study_of(lab, algorithm, task, 1200, train={"device": "auto"}) for _ in range(2)
     )
-    assert whole.train().evaluate()["return_mean"] > 0.95
+    assert (
+        whole.train().evaluate()["return_mean"] >= SOLVED[params_class(algorithm).action_kinds[0]]
+    )
     record = read_json(whole.outputs("train") / "run.json")
     assert record["platform"]["device"] == record["replay_device"] == "cuda"
     with pytest.raises(Interrupted):
