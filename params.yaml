@@ -23,11 +23,24 @@ experiments:                          # the catalogue; `rlpipe run NAME` builds 
     extends: pong
     env: {variant: mirrored}
 
+  pong_ppo:
+    env: {id: ALE/Pong-v5, count: 16, atari: {size: 42, sticky: 0.0}}
+    agent: {algorithm: ppo, rollout_steps: 64, epochs: 3, gamma: 0.98, gae_lambda: 0.9}
+    train: {steps: 1200000}
+
+  pong_a3c:
+    env: {id: ALE/Pong-v5, count: 16, atari: {size: 42, sticky: 0.0}}
+    agent: {algorithm: a3c, workers: 2, lstm: 256, gamma: 0.98}
+    train: {steps: 2500000}
+
   cartpole:
     env: {id: CartPole-v1}
     agent: {algorithm: dqn}
     train: {steps: 60000}
     evaluate: {episodes: 100}
+
+  cartpole_a3c: {extends: cartpole, agent: {algorithm: a3c}, train: {steps: 200000}}
+  cartpole_ppo: {extends: cartpole, agent: {algorithm: ppo}}
 
   pendulum:
     env: {id: Pendulum-v1}
@@ -37,6 +50,44 @@ experiments:                          # the catalogue; `rlpipe run NAME` builds 
 
   pendulum_naf: {extends: pendulum, agent: {algorithm: naf}}
   pendulum_d4pg: {extends: pendulum, agent: {algorithm: d4pg}}
+  pendulum_sac: {extends: pendulum, agent: {algorithm: sac}, train: {steps: 10000}}
+
+  mountain_car:                       # the reward is sparse, so exploration must be bold and slow
+    env: {id: MountainCarContinuous-v0}
+    agent: {algorithm: ddpg, noise: {kind: ou, sigma: 0.5}}
+    train: {steps: 60000}
+    evaluate: {episodes: 100}
+
+  reacher:                            # this and `cheetah` need the extra `mujoco`
+    env: {id: Reacher-v5}
+    agent: {algorithm: ddpg}
+    train: {steps: 100000}
+    evaluate: {episodes: 100}
+
+  reacher_naf: {extends: reacher, agent: {algorithm: naf}}
+  reacher_d4pg: {extends: reacher, agent: {algorithm: d4pg}}
+
+  cheetah:
+    env: {id: HalfCheetah-v5}
+    agent: {algorithm: ddpg}
+    train: {steps: 200000}
+    evaluate: {episodes: 100}
+
+  a3c_preset:                         # the classic settings, with one environment per worker
+    env: {id: ALE/Pong-v5, count: 4}
+    agent:
+      algorithm: a3c
+      network: {norm: none}
+      lstm: 256
+      optimizer: rmsprop
+      lr: 7.0e-4
+      rmsprop_epsilon: 0.1
+      lr_decay: {start: 0, end: 5000000}
+      gae_lambda: 1
+      value_weight: 0.25
+      max_grad_norm: 40
+      sum_steps: true
+    train: {steps: 10000000}
 
   ddpg_preset:                        # the classic settings; set `env` to use them elsewhere
     env: {id: Pendulum-v1, count: 1}
@@ -118,7 +169,45 @@ experiments:                          # the catalogue; `rlpipe run NAME` builds 
       tau: 0.005
       saturation_penalty: 0
     warmup: {steps: 1000}
-    train: {steps: 7000, checkpoint_every: 50000, validation: {episodes: 0}}
+    train: {steps: 5000, compile: true, threads: 2, checkpoint_every: 50000, validation: {episodes: 0}}
+    evaluate: {episodes: 2}
+
+  bench_sac:                          # this and the next two have Stable-Baselines3's defaults
+    env: {id: Pendulum-v1, count: 1}
+    agent:
+      algorithm: sac
+      network: {hidden: [256, 256], norm: none}
+      batch_size: 256
+      updates_per_step: 1
+      n_step: 1
+      tau: 0.005
+    warmup: {steps: 1000}
+    train: {steps: 4000, compile: true, threads: 2, checkpoint_every: 50000, validation: {episodes: 0}}
+    evaluate: {episodes: 2}
+
+  bench_ppo:
+    env: {id: CartPole-v1, count: 8}
+    agent:
+      algorithm: ppo
+      network: {hidden: [64, 64], norm: none}
+      rollout_steps: 2048
+      batch_size: 64
+      epochs: 10
+    warmup: {steps: 1000}
+    train: {steps: 50152, compile: true, checkpoint_every: 50000, validation: {episodes: 0}}
+    evaluate: {episodes: 2}
+
+  bench_a2c:
+    env: {id: CartPole-v1, count: 8}
+    agent:
+      algorithm: a3c
+      synchronous: true
+      network: {hidden: [64, 64], norm: none}
+      optimizer: rmsprop
+      rollout_steps: 5
+      gae_lambda: 1
+    warmup: {steps: 1000}
+    train: {steps: 101000, compile: true, checkpoint_every: 50000, validation: {episodes: 0}}
     evaluate: {episodes: 2}
 
 arms:                                 # ways to transfer; lr_scale applies to the copied conv layers

@@ -20,13 +20,17 @@ from scratch import CHECKOUT, Scratch, only
 def compare(project: Scratch, name: str, rounds: int, thread_counts: list[int]) -> None:
     project.call("dvc", "repro", f"warmup@{name}-0")
     spec = project.root / "models" / "resolve" / "train" / name / "0.json"
-    algorithm = read_json(spec)["agent"]["algorithm"]
-    peer = (str(CHECKOUT / "benchmarks" / f"peer_{algorithm}.py"), str(spec))
+    settings = read_json(spec)
+    algorithm = settings["agent"]["algorithm"]
+    script = CHECKOUT / "benchmarks" / f"peer_{'dqn' if algorithm == 'dqn' else 'mlp'}.py"
     sides = {f"SB3, threads={threads}": str(threads) for threads in thread_counts}
-    if algorithm == "ddpg":
+    if algorithm in ("ddpg", "sac"):
         sides["SBX"] = "sbx"
+    peer = str(script), str(spec)
     rates: dict[str, list[float]] = defaultdict(list)
     walls: dict[str, list[float]] = defaultdict(list)
+
+    compiling = []
 
     def timed(side: str, *command: str) -> str:
         started = time.perf_counter()
@@ -39,7 +43,9 @@ def compare(project: Scratch, name: str, rounds: int, thread_counts: list[int]) 
             shutil.rmtree(folder, ignore_errors=True)
         timed("rlpipe", "rlpipe", "stage", "train", name, "0")
         ours = project.metrics("train", name)
-        rates["rlpipe"].append(ours["steps_per_second"])
+        steps = ours["env_steps"] - settings["warmup_steps"]
+        rates["rlpipe"].append(steps / (ours["seconds"] - ours["compile_seconds"]))
+        compiling.append(ours["compile_seconds"])
         for side, option in sides.items():
             theirs = json.loads(timed(side, sys.executable, *peer, option).splitlines()[-1])
             if theirs["updates"] != ours["updates"]:
@@ -52,19 +58,19 @@ def compare(project: Scratch, name: str, rounds: int, thread_counts: list[int]) 
         each = " ".join(f"{value:.0f}" for value in values)
         wall, ratio = statistics.median(walls[side]), medians["rlpipe"] / medians[side]
         rows.append([side, f"{medians[side]:.0f}", each, f"{wall:.0f}", f"{ratio:.2f}x"])
-    print(table_text(rows), end="\n\n", flush=True)
+    print(table_text(rows))
+    print(f"rlpipe's seconds of compiling, not in its steps/s: {compiling}\n", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "experiments", nargs="*", default=["bench_compact", "bench_nature", "bench_ddpg"]
-    )
+    catalogue = read_params(CHECKOUT / "params.yaml")[0]["experiments"]
+    benches = [name for name in catalogue if name.startswith("bench_")]
+    parser.add_argument("experiments", nargs="*", default=benches)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--threads", type=int, nargs="+", help="SB3's; default: powers of two")
     arguments = parser.parse_args()
     threads = arguments.threads or [2**x for x in range(usable_cores().bit_length())]
-    catalogue = read_params(CHECKOUT / "params.yaml")[0]["experiments"]
     with tempfile.TemporaryDirectory() as folder:
         project = Scratch(Path(folder)).init(only(catalogue, *arguments.experiments))
         for name in arguments.experiments:

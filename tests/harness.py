@@ -31,7 +31,10 @@ def experiment(env_id, steps=800, **sections):
         "agent": {"algorithm": "dqn", "batch_size": 32, "network": {"hidden": [32]}},
         "train": {"steps": steps, "device": "cpu", "validation": {"episodes": 2}},
     }
-    return deep_merge(small, sections)
+    merged = deep_merge(small, sections)
+    if merged["agent"]["algorithm"] == "a3c":  # Its batch is its rollout.
+        del merged["agent"]["batch_size"]
+    return merged
 
 
 def params(experiments, arms=None, seeds=(0,), transfer=()):
@@ -46,8 +49,16 @@ def same_tensors(first, second):
     return first.keys() == second.keys() and all(torch.equal(first[k], second[k]) for k in first)
 
 
+def same_course(first, second):
+    """Equal up to rounding. Weights need not be: Adam blows up a gradient that is only noise."""
+    losses = ([x["loss"] for x in y.table("progress") if "loss" in x] for y in (first, second))
+    torch.testing.assert_close(*losses, rtol=2e-3, atol=1e-4)
+
+
 def update(module, batch, step):
-    return module.update(batch, Helper(False).start(module.targets, batch, step), step)
+    if getattr(module, "prepare", None):
+        module.prepared = Helper(False).start(module.prepare, batch, step)
+    return module.update(batch, step)
 
 
 class Listener(Monitor):

@@ -23,7 +23,7 @@ SPACES = Spaces(
     action_high=(6, -10, 7),
 )
 PAIRS = {
-    "ddpg": [("target_actor", "network"), ("target", "online")],
+    "ddpg": [("target_actor", "network"), ("target_critics", "critics")],
     "naf": [("target_value", "value")],
     "d4pg": [("target_actor", "network"), ("target_critic", "critic")],
 }
@@ -133,7 +133,7 @@ def test_td3_bootstraps_from_the_lower_critic_and_delays_the_actor():
         critic.fc3.weight.zero_()
         critic.fc3.bias.fill_(value)
     batch = batch_for(module)
-    torch.testing.assert_close(module.targets(batch, 0), batch.reward + 3)
+    torch.testing.assert_close(module.targets(batch), batch.reward + 3)
     moved = []
     for _ in range(4):
         before = module.network.fc1.weight.clone()
@@ -146,15 +146,14 @@ def test_target_smoothing_is_clipped_and_fresh_at_each_update():
     module = make("ddpg", target_noise=1, target_noise_clip=0.3)
     first = module._smoothed(torch.full((500, 3), 0.9))
     assert (first.min(), first.max()) == pytest.approx((0.6, 1))
-    module.finish_update()
     assert not torch.equal(module._smoothed(torch.full((500, 3), 0.9)), first)
 
 
 @pytest.mark.parametrize(
     ("env_id", "algorithm", "message"),
     [
-        ("Pendulum-v1", "dqn", "Algorithms that fit: ddpg, naf, d4pg"),
-        ("CartPole-v1", "naf", "Algorithms that fit: dqn"),
+        ("Pendulum-v1", "dqn", "Algorithms that fit: ddpg, naf, d4pg, a3c, ppo, sac"),
+        ("CartPole-v1", "naf", "Algorithms that fit: dqn, a3c, ppo"),
         ("toys:Unbounded-v0", "ddpg", "are unbounded. Algorithms that fit: none. With finite"),
     ],
 )

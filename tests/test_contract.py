@@ -8,7 +8,8 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from harness import Listener, same_tensors, update
+from harness import Listener, same_course, same_tensors, update
+from rlpipe.algorithms.params import OnPolicyParams
 from rlpipe.algorithms.registry import ALGORITHMS, params_class, parse_agent
 from rlpipe.envs.factory import make_envs
 from rlpipe.envs.seeds import Purpose
@@ -18,6 +19,7 @@ from rlpipe.files import read_json
 from rlpipe.params import deep_merge
 from rlpipe.policy import load_policy
 from rlpipe.replay.buffer import Replay
+from rlpipe.replay.rollout import Cuts, Rollout
 from rlpipe.stages.train import build_module
 
 pytestmark = pytest.mark.parametrize("algorithm", ALGORITHMS)
@@ -38,28 +40,42 @@ TASKS = {
     },
 }
 SOLVED = {"discrete": 1, "continuous": 0.95}  # The tiny tasks pay at most 1.
+# What the short runs here need. Asynchronous A3C repeats nothing, and has test_workers.py.
+BRIEF = {
+    "a3c": {"synchronous": True, "rollout_steps": 2, "lr": 1e-2},
+    "ppo": {"rollout_steps": 16, "lr": 3e-3},
+}
 # Settings that bring state, or a code path, of their own.
+RANKED = {"prioritized": {"alpha": 0.6}}
 OPTIONS = {
-    "dqn": {"target_every": 90, "epsilon_steps": 100},
-    "ddpg": {"twin_critics": True, "target_noise": 0.2, "actor_every_updates": 3},
-    "naf": {"noise": {"kind": "ou"}, "network": {"norm": "batch"}},
+    "dqn": {"target_every": 90, "epsilon_steps": 100, **RANKED},
+    "ddpg": {"twin_critics": True, "target_noise": 0.2, "actor_every_updates": 3, **RANKED},
+    "naf": {"noise": {"kind": "ou"}, "network": {"norm": "batch"}, **RANKED},
     "d4pg": {"tau": 1, "target_every_updates": 7, "noise": {"kind": "ou"}},
+    "a3c": {"lstm": 8, "optimizer": "rmsprop"},
+    "ppo": {"lstm": 8},
+    "sac": {"network": {"norm": "batch"}, **RANKED},
 }
 
 
-def study_of(lab, algorithm, task, steps=800, seed=0, options=False, **sections):
-    env = TASKS[params_class(algorithm).action_kinds[0]][task]
-    agent = {"algorithm": algorithm}
-    if options:
-        agent |= OPTIONS.get(algorithm, {}) | {"prioritized": {"alpha": 0.6}}
+def study_of(lab, algorithm, task, steps=800, seed=0, options=False, kind=None, **sections):
+    """Agent settings in `sections` that the algorithm lacks are left out."""
+    model = params_class(algorithm)
+    env = TASKS[kind or model.action_kinds[0]][task]
+    agent = {"algorithm": algorithm} | BRIEF.get(algorithm, {})
+    agent |= OPTIONS.get(algorithm, {}) if options else {}
+    agent |= {k: x for k, x in sections.pop("agent", {}).items() if k in model.model_fields}
     return lab.single(env["id"], steps, seed, **deep_merge({"env": env, "agent": agent}, sections))
 
 
 @pytest.mark.parametrize("task", ["tiny", "tiny images"])
 def test_learns_a_task_with_a_known_answer(lab, algorithm, task):
-    study = study_of(lab, algorithm, task, 1200).train()
-    assert study.probes["x"].random_score["return_mean"] < 0.8
-    assert study.evaluate()["return_mean"] >= SOLVED[params_class(algorithm).action_kinds[0]]
+    model = params_class(algorithm)
+    for kind in model.action_kinds:
+        steps = 3200 if issubclass(model, OnPolicyParams) else 1200
+        study = study_of(lab, algorithm, task, steps, kind=kind).train()
+        assert study.probes["x"].random_score["return_mean"] < 0.8
+        assert study.evaluate()["return_mean"] >= SOLVED[kind]
 
 
 def test_a_seed_decides_the_weights(lab, algorithm):
@@ -89,7 +105,7 @@ def test_resumes_bit_identically(lab, monkeypatch, algorithm, task, options):
         study_of(lab, algorithm, task, options=options, agent=agent, train=train) for _ in range(2)
     )
     whole.train()
-    for stop in (150, 610):
+    for stop in (250, 610):
         with pytest.raises(Interrupted):
             broken.train(monitor=Listener(stop))
     broken.train()
@@ -109,6 +125,32 @@ def test_acts_the_same_after_saving_and_loading(lab, tmp_path, algorithm):
     np.testing.assert_array_equal(
         load_policy(tmp_path / "copy.safetensors").act(observations), actions
     )
+
+
+def test_a_traced_update_does_what_the_eager_one_does(lab, monkeypatch, algorithm):
+    # test_compiler.py adds Inductor, which takes too long to run for every algorithm.
+    graphs = []
+    monkeypatch.setattr(
+        "torch._inductor.compile", lambda x, *_: graphs.append(x) or without_grad(x)
+    )
+    eager, traced = (
+        study_of(
+            lab,
+            algorithm,
+            "long",
+            200,
+            options=True,
+            agent={"updates_per_step": 0.25, "prioritized": {"alpha": 0}},
+            train={"compile": setting},
+        ).train()
+        for setting in (False, True)
+    )
+    assert len(graphs) >= 2
+    same_course(traced, eager)
+
+
+def without_grad(graph):
+    return torch.no_grad()(graph.forward)
 
 
 class OnlyOnDevice(TorchDispatchMode):
@@ -134,6 +176,29 @@ def test_an_update_stays_on_the_device(lab, monkeypatch, algorithm, task):
     spec = study.spec("train")
     agent = parse_agent(spec.agent)
     module = build_module(spec, study.warm_up(), None, torch.device("meta"))
+    draw = rollout_on_device if isinstance(agent, OnPolicyParams) else replay_on_device
+    batches = draw(module, agent, spec)
+    with OnlyOnDevice() as mode:
+        for step in (0, 10**6):
+            metrics = update(module, batches(), step)
+    assert mode.operations > 100
+    assert metrics["loss"].is_meta
+
+
+def rollout_on_device(module, agent, spec):
+    with torch.device("meta"):
+        kind = torch.uint8 if spec.spaces.image else torch.float32
+        frames = torch.empty(agent.rollout_steps + 1, 4, *spec.spaces.shape, dtype=kind)
+        memory, place = torch.empty(4, module.network.memory_size), torch.empty(4, dtype=int)
+        actions = torch.stack([module.decide(x, memory)[0] for x in frames[1:]]).detach()
+        rewards = torch.empty(actions.shape[:2])
+    cuts = Cuts(place, place, frames[0], memory)
+    rollout = Rollout(frames, actions, rewards, rewards > 0, memory, cuts)
+    batch = next(iter(module.batches(rollout, np.random.default_rng(0))))
+    return lambda: batch
+
+
+def replay_on_device(module, agent, spec):
     replay = Replay(spec.spaces, 4, 100, "meta")
     stream = EnvStream(make_envs(spec.env, 4), 0, Purpose.TRAIN)
     stream.start()
@@ -141,12 +206,8 @@ def test_an_update_stays_on_the_device(lab, monkeypatch, algorithm, task):
     for _ in range(40):
         stream.send(stream.envs.action_space.sample())
         replay.add(stream.receive()[0])
-    with OnlyOnDevice() as mode:
-        for step in (0, 10**6):
-            starts = replay.draw(8, agent.n_step, torch.Generator())
-            metrics = update(module, replay.gather(starts, agent.n_step, agent.gamma, True), step)
-    assert mode.operations > 100
-    assert metrics["loss"].is_meta
+    steps = agent.n_step
+    return lambda: replay.gather(replay.draw(8, steps, torch.Generator()), steps, agent.gamma, True)
 
 
 @pytest.mark.cuda
@@ -154,13 +215,13 @@ def test_an_update_stays_on_the_device(lab, monkeypatch, algorithm, task):
 @pytest.mark.parametrize("task", ["tiny", "tiny images"])
 def test_learns_and_resumes_on_cuda(lab, algorithm, task):
     whole, broken = (
-        study_of(lab, algorithm, task, 1200, train={"device": "auto"}) for _ in range(2)
+        study_of(lab, algorithm, task, 3200, train={"device": "auto"}) for _ in range(2)
     )
     assert (
         whole.train().evaluate()["return_mean"] >= SOLVED[params_class(algorithm).action_kinds[0]]
     )
     record = read_json(whole.outputs("train") / "run.json")
-    assert record["platform"]["device"] == record["replay_device"] == "cuda"
+    assert record["platform"]["device"] == "cuda" and record["replay_device"] != "cpu"
     with pytest.raises(Interrupted):
-        broken.train(monitor=Listener(500))
+        broken.train(monitor=Listener(1500))
     assert same_tensors(broken.train().weights(), whole.weights())

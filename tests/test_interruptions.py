@@ -81,14 +81,18 @@ def test_every_way_of_stopping_saves_a_checkpoint_and_records_nothing(warm, proj
         ("dvc repro", lambda process: os.killpg(process.pid, signal.SIGINT)),
         ("dvc repro", lambda process: process.kill()),
         ("rlpipe run", lambda process: process.terminate()),
+        ("rlpipe run", lambda process: process.kill()),
         ("rlpipe run", cancel_in_prefect),
     ]:
         process = start_training(project, *command.split())
-        children = [x for x in descendants(process) if "--port" not in x.cmdline()]
+        everyone = descendants(process)
+        children = [x for x in everyone if "stdin.read" not in str(x.cmdline())]
+        children = [x for x in children if "--port" not in x.cmdline()]
         saved = project.checkpoints("x")[-1]
         time.sleep(0.3)
         stop(process)
         wait_for(lambda children=children: not running(children), 10)
+        wait_for(lambda everyone=everyone: not running(everyone), 30)  # Prefect's server too.
         assert "Traceback" not in process.communicate()[0]
         assert process.returncode != 0 and not is_recorded(project)
         assert project.checkpoints("x")[-1] > saved

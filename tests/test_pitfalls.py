@@ -17,6 +17,13 @@ from rlpipe.layout import checkpoint_step, list_checkpoints
 EXACT = {"gamma": 0.8, "target_every": 40, "lr": 3e-3, "network": {"normalize": False}}
 
 
+class Idle:
+    memory_size = 0
+
+    def step(self, observations, memory):
+        return np.zeros(len(observations), int), memory
+
+
 @pytest.mark.parametrize("n_step", [1, 3])
 def test_a_time_limit_bootstraps(lab, n_step):
     # Were the limit of 3 steps terminal, no value could pass 1 + 0.8 + 0.64.
@@ -36,7 +43,7 @@ def test_evaluation_does_not_favour_short_episodes():
 
     def returns(count, seeds):
         with closing(Arena(EnvParams(id="toys:ShortOrLong-v0", count=count), len(seeds))) as arena:
-            return [x.total_reward for x in arena.play(lambda x: np.zeros(len(x), int), seeds)]
+            return [x.total_reward for x in arena.play(Idle(), seeds)]
 
     assert np.mean(returns(16, seeds)) == pytest.approx(25.5, abs=3 * 24.5 / math.sqrt(400))
     assert returns(16, seeds[:20]) == returns(3, seeds[:20]) == returns(1, seeds[:20])
@@ -44,8 +51,8 @@ def test_evaluation_does_not_favour_short_episodes():
 
 def test_repeated_and_capped_episodes_are_counted():
     with closing(Arena(EnvParams(id="toys:Endless-v0"), 5)) as arena:
-        scores = summarize(arena.play(lambda x: np.zeros(len(x), int), range(5)))
-        explored = summarize(arena.play(lambda x: np.zeros(len(x), int), range(5), epsilon=1))
+        scores = summarize(arena.play(Idle(), range(5)))
+        explored = summarize(arena.play(Idle(), range(5), epsilon=1))
     assert (scores["distinct_episodes"], scores["capped_episodes"]) == (1, 5)
     assert explored["distinct_episodes"] > 1
 
@@ -58,7 +65,7 @@ def test_purposes_and_neighbouring_runs_share_no_seed():
 
 @pytest.mark.parametrize("count", [1, 7, 48])
 def test_intervals_do_not_depend_on_the_number_of_envs(lab, monkeypatch, count):
-    copies, targets = [], DQN.targets
+    copies, targets = [], DQN.prepare
 
     def spy(self, batch, env_steps):
         before = self.target_period
@@ -66,7 +73,7 @@ def test_intervals_do_not_depend_on_the_number_of_envs(lab, monkeypatch, count):
         copies.extend([env_steps] * (self.target_period != before))
         return values
 
-    monkeypatch.setattr(DQN, "targets", spy)
+    monkeypatch.setattr(DQN, "prepare", spy)
     study = lab.single(
         "toys:Corridor-v0",
         1008,

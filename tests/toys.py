@@ -142,6 +142,23 @@ class Lottery(Endless):
         return np.ones(1, np.float32), 10.0 * (self.np_random.random() < 0.1), True, False, {}
 
 
+class Recall(gym.Env):
+    """Shows a sign once. Naming it four steps later pays 1, so a memoryless policy earns 0.5."""
+
+    observation_space = Box(-1, 1, (2,), np.float32)
+    action_space = Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.sign, self.left = int(self.np_random.integers(2)), 5
+        return np.array([2 * self.sign - 1, 0], np.float32), {}
+
+    def step(self, action):
+        self.left -= 1
+        reward = float(self.left == 0 and action == self.sign)
+        return np.array([0, self.left == 1], np.float32), reward, self.left == 0, False, {}
+
+
 class Unbounded(Endless):
     action_space = Box(-np.inf, np.inf, (1,), np.float32)
 
@@ -181,5 +198,6 @@ gym.register("Endless-v0", Endless, max_episode_steps=3)
 gym.register("Unbounded-v0", Unbounded, max_episode_steps=3)
 for toy in (Corridor, Choice, Counter, Unseeded, ShortOrLong, Side, Faulty, Steered, Lottery):
     gym.register(f"{toy.__name__}-v0", toy)
+gym.register("Recall-v0", Recall)
 for toy in (Choice, Side):
     gym.register(f"Aiming{toy.__name__}-v0", aiming(toy))

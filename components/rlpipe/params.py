@@ -11,6 +11,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_valida
 
 MAX_STEPS = 10**9  # The replay numbers its frames in 32 bits, and a step can add two.
 
+REFERENCE = r"[A-Za-z_][\w.]*:[A-Za-z_]\w*"  # A user's class.
+
 Json = dict[str, Any]
 
 
@@ -27,11 +29,13 @@ def _number(value: object) -> object:
     return value
 
 
-def _lower(value: object) -> object:
-    return value.strip().lower() if isinstance(value, str) else value
+def canonical(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    return value.strip() if ":" in value else value.strip().lower()  # A class keeps its case.
 
 
-Caseless = BeforeValidator(_lower)
+Caseless = BeforeValidator(canonical)
 Whole = Annotated[int, BeforeValidator(_number)]
 Real = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(_number)]
 Steps = Annotated[Whole, Field(ge=1, le=MAX_STEPS)]

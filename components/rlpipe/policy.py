@@ -1,7 +1,6 @@
 """Trained policies: one file each, loadable without the environment."""
 
 import os
-import sys
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,13 +9,14 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
-from rlpipe.algorithms.params import OffPolicyParams
+from rlpipe.algorithms.params import AgentParams
 from rlpipe.algorithms.registry import ALGORITHMS, build_network, parse_agent
 from rlpipe.envs.params import EnvParams, Spaces
 from rlpipe.errors import RlpipeError
 from rlpipe.layout import POLICY_FILE
 from rlpipe.machine import usable_cores
 from rlpipe.networks.network import Network
+from rlpipe.plugins import agent_references, import_trusted
 from rlpipe.tensorfile import read_state, write_state
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ class Policy:
 
     def __init__(
         self,
-        agent: OffPolicyParams,
+        agent: AgentParams,
         env: EnvParams,
         spaces: Spaces,
         weights: dict[str, torch.Tensor],
@@ -39,9 +39,37 @@ class Policy:
         with torch.random.fork_rng(devices=[]):  # Initialising layers draws random numbers.
             self.network: Network = build_network(agent, spaces).eval().requires_grad_(False)
         self.network.load_state_dict(weights)
+        self.memory_size = self.network.memory_size
+        self._memory: np.ndarray | None = None
 
-    def act(self, observations: ArrayLike) -> np.ndarray:
-        """The greedy action for each row of `observations`, as `make_env` gives them."""
+    def act(self, observations: ArrayLike, deterministic: bool = True) -> np.ndarray:
+        """An action for each row of `observations`, as `make_env` gives them.
+
+        A recurrent policy remembers each row's past until `reset`. Without `deterministic`, a
+        stochastic policy draws its actions with torch's global generator.
+        """
+        rows = len(np.atleast_1d(observations))
+        if self._memory is None or not self.memory_size:
+            self._memory = np.zeros((rows, self.memory_size), np.float32)
+        if rows != len(self._memory):
+            raise ValueError(
+                f"this recurrent policy remembers {len(self._memory)} environments and was given "
+                f"{rows}; call reset() first"
+            )
+        actions, self._memory = self.step(observations, self._memory, deterministic)
+        return actions
+
+    def reset(self, ended: ArrayLike | None = None) -> None:
+        """Forget the past of the rows where `ended` is true, or of all."""
+        if ended is None:
+            self._memory = None
+        elif self._memory is not None:
+            self._memory = np.where(np.asarray(ended, bool)[:, None], 0, self._memory)
+
+    def step(
+        self, observations: ArrayLike, memory: np.ndarray, deterministic: bool = True
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """`act` for callers that keep the [batch, `memory_size`] state; also returns the next."""
         batch = np.asarray(observations)
         if batch.shape[1:] != self.spaces.shape:
             expected = ", ".join(map(str, ("batch", *self.spaces.shape)))
@@ -49,15 +77,15 @@ class Policy:
         if self.spaces.image and batch.dtype.kind not in "iu":
             raise ValueError(f"expected whole pixel values from 0 to 255, got {batch.dtype}")
         if not len(batch):
-            return self.act(np.zeros((1, *self.spaces.shape), np.uint8))[:0]
+            blank = np.zeros((1, *self.spaces.shape), np.uint8)
+            return self.step(blank, np.zeros((1, self.memory_size)))[0][:0], memory
         batch = np.array(batch, np.uint8 if self.spaces.image else np.float32, order="C")
         if not self.spaces.image and not np.isfinite(batch).all():
             raise ValueError("the observations hold a non-finite value")
         with torch.inference_mode():
-            return self.network.act(torch.from_numpy(batch)).numpy()
-
-    def reset(self) -> None:
-        """Forget recurrent state between episodes. A feed-forward policy has none."""
+            state = torch.from_numpy(np.array(memory, np.float32))
+            actions, state = self.network.step(torch.from_numpy(batch), state, not deterministic)
+        return actions.numpy(), state.numpy()
 
     def make_env(self, count: int = 1, seed: int | None = None) -> "VectorEnv":
         """The training environment with its preprocessing, as a Gymnasium vector environment.
@@ -67,15 +95,7 @@ class Policy:
         from rlpipe.envs.factory import make_envs
         from rlpipe.envs.seeds import Purpose, derive_seed
 
-        project = Path("params.yaml")
-        named = project.read_text("utf-8", "replace") if project.is_file() else ""
-        for reference in (self.env.id, *(wrapper.name for wrapper in self.env.wrappers)):
-            module = reference.rpartition(":")[0]
-            if module and module not in sys.modules and reference not in named:
-                raise RlpipeError(
-                    f"this policy's environment needs the module {module}. A policy file alone "
-                    f"never runs code: if you trust it, `import {module}` first."
-                )
+        import_trusted([self.env.id, *(wrapper.name for wrapper in self.env.wrappers)])
         envs = make_envs(self.env, count, usable_cores())
         if seed is not None:
             seeds = np.array([derive_seed(seed, Purpose.USER, index) for index in range(count)])
@@ -100,7 +120,8 @@ def load_policy(source: str | os.PathLike[str]) -> Policy:
     path = Path(source)
     weights = read_state(path / POLICY_FILE if path.is_dir() else path, _FORMAT, _VERSION)
     about = weights.pop("about")
-    if about["agent"]["algorithm"] not in ALGORITHMS:
+    import_trusted(classes := agent_references(about["agent"]))
+    if about["agent"]["algorithm"] not in (*ALGORITHMS, *classes):
         raise RlpipeError(f"{path} holds an unknown algorithm, {about['agent']['algorithm']}")
     env, spaces = EnvParams(**about["env"]), Spaces(**about["spaces"])
     return Policy(parse_agent(about["agent"]), env, spaces, weights)

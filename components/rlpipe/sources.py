@@ -15,6 +15,7 @@ from rlpipe.errors import RlpipeError
 from rlpipe.files import file_digest, value_digest
 from rlpipe.params import Json
 from rlpipe.plan import env_of
+from rlpipe.plugins import agent_references
 
 _PACKAGE_ROOT = Path(__file__).parents[1]
 _ENTRY_POINT = re.compile(r"([A-Za-z_][\w.]*):[A-Za-z_][\w./-]*")
@@ -66,6 +67,10 @@ class CodeReader:
                 digests[name] = module[0]
                 waiting += module[1]
         return {name: digest for name, digest in digests.items() if digest}
+
+    def imports(self, modules: Iterable[str]) -> set[str]:
+        """Whatever the modules of a `closure` import, wherever it lives."""
+        return {name for module in modules for name in (self._read[module] or ("", ()))[1]}
 
     def _parse(self, name: str) -> tuple[str, set[str]] | None:
         parts = name.split(".")
@@ -123,15 +128,20 @@ class Sources:
 
     def of_stage(self, stage: str, experiment: Json) -> dict[str, str]:
         """Digests of all the code and data that one stage of an experiment reads."""
-        entry = ALGORITHMS[experiment["agent"]["algorithm"]]
-        parts = {"train": [entry.network, entry.module], "evaluate": [entry.network]}.get(stage, [])
-        code = self.own_code(f"rlpipe.stages.{stage}", *(x.partition(":")[0] for x in parts))
-        return {"rlpipe": code} | self.of_env(env_of(experiment, stage))
+        ours, theirs = [f"rlpipe.stages.{stage}"], {}
+        if stage in ("train", "evaluate"):
+            if entry := ALGORITHMS.get(experiment["agent"]["algorithm"]):
+                parts = [entry.network, entry.module] if stage == "train" else [entry.network]
+                ours += [part.partition(":")[0] for part in parts]
+            named = (x.partition(":")[0] for x in agent_references(experiment["agent"]))
+            theirs = self._theirs.closure(named)
+            ours += self._theirs.imports(theirs)
+        digests = {"rlpipe": self.own_code(*ours)} | _labelled(theirs)
+        return digests | self.of_env(env_of(experiment, stage))
 
     def of_env(self, env: EnvParams) -> dict[str, str]:
         """Digests of the user's modules, and of the files that `files` or `kwargs` name."""
-        modules = self._theirs.closure(module for _, module in named_modules(env))
-        digests = {f"module {name}": digest[:16] for name, digest in modules.items()}
+        digests = _labelled(self._theirs.closure(module for _, module in named_modules(env)))
         arguments = _strings([env.kwargs, *(wrapper.kwargs for wrapper in env.wrappers)])
         named = [text for text in arguments if os.path.isfile(self.project / text)]
         for name in (*env.files, *named):
@@ -139,6 +149,10 @@ class Sources:
                 self._data[name] = _data_digest(self.project / name)[:16]
             digests[f"file {name}"] = self._data[name]
         return digests
+
+
+def _labelled(modules: dict[str, str]) -> dict[str, str]:
+    return {f"module {name}": digest[:16] for name, digest in modules.items()}
 
 
 def named_modules(env: EnvParams) -> Iterator[tuple[str, str]]:

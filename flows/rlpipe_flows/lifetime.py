@@ -1,7 +1,10 @@
 """A stage stops when asked to, and never outlives whoever started it."""
 
+import atexit
 import os
 import signal
+import subprocess
+import sys
 import threading
 import time
 from contextlib import suppress
@@ -53,6 +56,25 @@ def _alive(process: psutil.Process) -> bool:
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+
+
+def take_children_along() -> None:
+    """Have today's children end when this process does, even by `kill -9`."""
+    script = (
+        "import sys, psutil\n"
+        "children = [psutil.Process(int(pid)) for pid in sys.argv[1:]]\n"
+        "sys.stdin.read()\n"
+        "for child in filter(psutil.Process.is_running, children): child.terminate()"
+    )
+    pids = [str(child.pid) for child in psutil.Process().children()]
+    reaper = subprocess.Popen(
+        [sys.executable, "-P", "-c", script, *pids],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+    atexit.register(reaper.poll)  # This keeps its input open until the end.
 
 
 def die_with_parent(monitor: Monitor) -> None:

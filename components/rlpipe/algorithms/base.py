@@ -1,71 +1,54 @@
-"""What an off-policy algorithm offers the loop."""
+"""What an algorithm offers the loops."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from lightning.pytorch import LightningModule
 from torch import Tensor
 from torch.optim import Optimizer
 
-from rlpipe.algorithms.params import OffPolicyParams
+from rlpipe.algorithms.params import AgentParams
 from rlpipe.envs.params import Spaces
 from rlpipe.networks.network import Network
 from rlpipe.replay.buffer import Batch
+from rlpipe.replay.rollout import Rollout
 
-Update = tuple[Batch, Callable[[], Tensor], int]
+Metrics = dict[str, Tensor]
+Update = tuple[Any, int]
 """The arguments of one call to `update`."""
 
 
-class OffPolicyAlgorithm(LightningModule):
-    """Learns `network` from batches. One Lightning step holds all the updates that are due.
+class Algorithm(LightningModule):
+    """Learns `network`. One Lightning step holds many updates.
 
     `network` arrives on its device with its starting weights. `lr_scales` maps the names of its
     layers to multiples of the learning rate; frozen layers already need no gradient.
 
-    `explore` and `targets` may run on another thread while `update` works towards its first
-    optimiser step, so until then it must change nothing that they read.
+    A checkpoint holds `state_dict()`, `own_optimizers`, the `rng` that methods are given and
+    torch's global generator.
     """
 
+    params_class: ClassVar[type[AgentParams]]
+    """A user's algorithm names its settings here; ours are in the registry."""
+    network_class: ClassVar[type[Network]]
     own_optimizers: list[Optimizer]
-    errors: Tensor
 
     def __init__(
-        self,
-        params: OffPolicyParams,
-        spaces: Spaces,
-        network: Network,
-        lr_scales: Mapping[str, float],
+        self, params: AgentParams, spaces: Spaces, network: Network, lr_scales: Mapping[str, float]
     ) -> None:
         super().__init__()
         self.automatic_optimization = False
         self.spaces = spaces
         self.network = network
-        self.update_metrics: list[dict[str, Tensor]] = []
+        self.unread_metrics: list[tuple[int, Metrics]] = []
 
-    def explore(
-        self, observations: Tensor, starts: np.ndarray, env_steps: int, rng: np.random.Generator
-    ) -> np.ndarray:
-        """Actions for collecting experience. `starts` marks each episode's first observation."""
-        raise NotImplementedError
-
-    def targets(self, batch: Batch, env_steps: int) -> Tensor:
-        """What the update that is due at `env_steps` regresses on."""
-        raise NotImplementedError
-
-    def update(
-        self, batch: Batch, targets: Callable[[], Tensor], env_steps: int
-    ) -> dict[str, Tensor]:
-        """Learn from one batch without synchronising with the host. Call `targets` late.
+    def update(self, batch: Any, env_steps: int) -> Metrics:
+        """Learn from one batch without synchronising with the host.
 
         Returns detached scalars, `loss` among them.
         """
         raise NotImplementedError
-
-    def batch_loss(self, batch: Batch, losses: Tensor, errors: Tensor) -> Tensor:
-        """The weighted mean of `losses`. `errors` become the priorities; both are [batch]."""
-        self.errors = errors.detach()
-        return (losses if batch.weight is None else losses * batch.weight).mean()
 
     def schedules(self, env_steps: int) -> dict[str, float]:
         """Scheduled values worth logging."""
@@ -75,7 +58,42 @@ class OffPolicyAlgorithm(LightningModule):
         return self.own_optimizers
 
     def training_step(self, due: Iterable[Update]) -> None:
-        self.update_metrics += [self.update(*update) for update in due]
+        for batch, env_steps in due:
+            self.unread_metrics.append((env_steps, self.update(batch, env_steps)))
 
     def transfer_batch_to_device(self, batch: Any, *_: Any) -> Any:
         return batch  # The loop has done it.
+
+
+class OffPolicyAlgorithm(Algorithm):
+    """Learns from `Batch`es of a replay.
+
+    For prioritised replay, `update` weighs its losses by `batch.mean`, and adds `errors`, one per
+    transition, to what it returns.
+    """
+
+    prepare: Callable[[Batch, int], Tensor] | None = None
+    """Optional: the part of an update that needs no gradients; `prepared()` waits for its result.
+
+    It and `explore` may then run on another thread while `update` works towards its first optimiser
+    step. Until then `update` must change nothing that they read.
+    """
+    prepared: Callable[[], Tensor]
+
+    def explore(
+        self, observations: Tensor, starts: np.ndarray, env_steps: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Actions for collecting experience. `starts` marks each episode's first observation."""
+        raise NotImplementedError
+
+
+class OnPolicyAlgorithm(Algorithm):
+    """Learns from each `Rollout` once it is complete."""
+
+    def decide(self, observations: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
+        """Draw an action for each environment, in the network's units. Also the next memory."""
+        raise NotImplementedError
+
+    def batches(self, rollout: Rollout, rng: np.random.Generator) -> Iterable[Any]:
+        """What to `update` on, in order."""
+        raise NotImplementedError

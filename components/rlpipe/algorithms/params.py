@@ -5,27 +5,62 @@ from typing import Annotated, ClassVar
 from pydantic import Field
 
 from rlpipe.envs.params import EnvParams, Spaces
-from rlpipe.networks.params import NetworkParams, network_misfits
-from rlpipe.params import Caseless, Fraction, Json, Params, Positive, Steps, Whole
+from rlpipe.networks.params import NetworkParams, network_defaults, network_misfits
+from rlpipe.params import Caseless, Fraction, Json, Params, Positive, Real, Steps, Whole
 
 
 class AgentParams(Params):
     action_kinds: ClassVar[tuple[str, ...]]
 
     algorithm: Annotated[str, Caseless]
-    """The learning algorithm."""
+    """The learning algorithm: one of ours, or `my_module:MyClass`."""
     network: NetworkParams = Field(default_factory=NetworkParams)
     """The network's shape."""
     gamma: Fraction = 0.99
     """Discount per step."""
+    clip_rewards: bool = False
+    """Learn from rewards clipped to [-1, 1]. Reported returns are always raw. Default: on for
+    Atari, else off."""
 
     def defaults(self, env: EnvParams, spaces: Spaces, steps: int) -> Json:
         """Defaults for a run of `steps` steps on a probed environment."""
+        return {"network": network_defaults(self.network, spaces), "clip_rewards": bool(env.atari)}
+
+    def misfits(self, env: EnvParams, spaces: Spaces) -> list[str]:
+        """Why these settings cannot work on this environment, as `key: reason`."""
+        return network_misfits(self.network, spaces)
+
+    def batch_rows(self, envs: int) -> int:
+        """Transitions in an update."""
         raise NotImplementedError
 
-    def misfits(self, spaces: Spaces) -> list[str]:
-        """Why these settings cannot work on these spaces, as `key: reason`."""
-        return network_misfits(self.network, spaces)
+    def update_rate(self, envs: int) -> float:
+        """Updates per step."""
+        raise NotImplementedError
+
+    def worker_processes(self) -> int:
+        """Processes that train at once on shared weights; 0 trains in the stage's own."""
+        return 0
+
+
+class DecayParams(Params):
+    """A learning rate that falls, so that the last policy is a settled one."""
+
+    scale: Fraction = 0.1
+    """The final learning rate as a share of `lr`; 1 keeps it constant."""
+    start: Annotated[Whole, Field(ge=0)] = 1
+    """The step at which it starts to fall. Default: half of `train.steps`."""
+    end: Steps = 1
+    """The step at which it reaches its final value. Default: `train.steps`."""
+    power: Annotated[Real, Field(gt=0, le=100)] = 1.0
+    """What is left to fall is the share of steps left to this power; 1 is a straight line."""
+
+    def defaults(self, steps: int) -> Json:
+        return {"lr_decay": {"start": max(1, steps // 2), "end": steps}} if self.scale < 1 else {}
+
+    def misfits(self) -> list[str]:
+        backwards = [f"lr_decay.start: {self.start:,} is after its end, {self.end:,}"]
+        return backwards * (self.start > self.end)
 
 
 class PriorityParams(Params):
@@ -41,7 +76,7 @@ class OffPolicyParams(AgentParams):
 
     replay_capacity: Steps = 100_000
     """Frames in the replay: one per step, and one more per episode. Default: 160,000 for Atari,
-    else 100,000."""
+    1,000,000 for continuous actions without images, else 100,000."""
     batch_size: Annotated[Whole, Field(ge=1, le=65536)] = 128
     """Transitions per update."""
     updates_per_step: Annotated[Positive, Field(le=1000)] = 0.125
@@ -51,10 +86,40 @@ class OffPolicyParams(AgentParams):
     """Steps of real reward before bootstrapping. Default: 3 for Atari, else 5."""
     prioritized: PriorityParams = Field(default_factory=PriorityParams)
     """Prioritised replay."""
-    clip_rewards: bool = False
-    """Learn from rewards clipped to [-1, 1]. Reported returns are always raw. Default: on for
-    Atari, else off."""
 
-    def misfits(self, spaces: Spaces) -> list[str]:
-        lone = self.network.norm == "batch" and self.batch_size == 1
-        return super().misfits(spaces) + ["batch_size: batch norm needs at least 2"] * lone
+    def defaults(self, env: EnvParams, spaces: Spaces, steps: int) -> Json:
+        defaults = super().defaults(env, spaces, steps)
+        if env.atari:
+            defaults["replay_capacity"] = 160_000
+        elif spaces.action_kind == "continuous" and not spaces.image:
+            defaults["replay_capacity"] = 1_000_000
+        return defaults
+
+    def misfits(self, env: EnvParams, spaces: Spaces) -> list[str]:
+        problems = super().misfits(env, spaces)
+        if self.network.norm == "batch" and self.batch_size == 1:
+            problems.append("batch_size: batch norm needs at least 2")
+        if self.replay_capacity < (least := 2 * env.count * (spaces.stack + self.n_step + 1)):
+            problems.append(
+                f"replay_capacity: needs at least {least:,} for {env.count} environments"
+            )
+        return problems
+
+    def batch_rows(self, envs: int) -> int:
+        return self.batch_size
+
+    def update_rate(self, envs: int) -> float:
+        return self.updates_per_step
+
+
+class OnPolicyParams(AgentParams):
+    """The settings that the on-policy loop reads."""
+
+    rollout_steps: Annotated[Whole, Field(ge=1, le=100_000)] = 20
+    """Steps that each environment takes between rounds of learning."""
+
+    def batch_rows(self, envs: int) -> int:
+        return self.rollout_steps * envs // max(1, self.worker_processes())
+
+    def update_rate(self, envs: int) -> float:
+        return 1 / max(1, self.batch_rows(envs))

@@ -1,13 +1,15 @@
 """The algorithms, by name. Their parts are imported only when asked for."""
 
 import pkgutil
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from rlpipe.algorithms.params import OffPolicyParams
+from rlpipe.algorithms.params import AgentParams
+from rlpipe.errors import RlpipeError
 from rlpipe.params import Json
+from rlpipe.plugins import find_class
 
 if TYPE_CHECKING:
-    from rlpipe.algorithms.base import OffPolicyAlgorithm
+    from rlpipe.algorithms.base import Algorithm
     from rlpipe.envs.params import Spaces
     from rlpipe.networks.network import Network
 
@@ -20,41 +22,45 @@ class Entry(NamedTuple):
     module: str
 
 
+def _entry(name: str, network: str) -> Entry:
+    package = f"rlpipe.algorithms.{name.lower()}"
+    params, module = f"{package}.params:{name}Params", f"{package}.module:{name}"
+    return Entry(params, f"rlpipe.algorithms.{network}", module)
+
+
 ALGORITHMS = {
-    "dqn": Entry(
-        "rlpipe.algorithms.dqn.params:DQNParams",
-        "rlpipe.algorithms.dqn.network:QNetwork",
-        "rlpipe.algorithms.dqn.module:DQN",
-    ),
-    "ddpg": Entry(
-        "rlpipe.algorithms.ddpg.params:DDPGParams",
-        "rlpipe.algorithms.continuous.network:Actor",
-        "rlpipe.algorithms.ddpg.module:DDPG",
-    ),
-    "naf": Entry(
-        "rlpipe.algorithms.naf.params:NAFParams",
-        "rlpipe.algorithms.continuous.network:Actor",
-        "rlpipe.algorithms.naf.module:NAF",
-    ),
-    "d4pg": Entry(
-        "rlpipe.algorithms.d4pg.params:D4PGParams",
-        "rlpipe.algorithms.continuous.network:Actor",
-        "rlpipe.algorithms.d4pg.module:D4PG",
-    ),
+    "dqn": _entry("DQN", "dqn.network:QNetwork"),
+    "ddpg": _entry("DDPG", "continuous.network:Actor"),
+    "naf": _entry("NAF", "continuous.network:Actor"),
+    "d4pg": _entry("D4PG", "continuous.network:Actor"),
+    "a3c": _entry("A3C", "actor_critic.network:ActorCritic"),
+    "ppo": _entry("PPO", "actor_critic.network:ActorCritic"),
+    "sac": _entry("SAC", "sac.network:SquashedActor"),
 }
 
 
-def params_class(algorithm: str) -> type[OffPolicyParams]:
-    return pkgutil.resolve_name(ALGORITHMS[algorithm].params)
+def _part(algorithm: str, part: str) -> Any:
+    if algorithm in ALGORITHMS:
+        return pkgutil.resolve_name(getattr(ALGORITHMS[algorithm], part))
+    theirs = find_class(algorithm, "rlpipe.algorithms.base:Algorithm")
+    if part == "module":
+        return theirs
+    if not hasattr(theirs, f"{part}_class"):
+        raise RlpipeError(f"{algorithm} needs the class attribute {part}_class")
+    return getattr(theirs, f"{part}_class")
 
 
-def parse_agent(agent: Json) -> OffPolicyParams:
+def params_class(algorithm: str) -> type[AgentParams]:
+    return _part(algorithm, "params")
+
+
+def parse_agent(agent: Json) -> AgentParams:
     return params_class(agent["algorithm"]).model_validate(agent)
 
 
-def build_network(agent: OffPolicyParams, spaces: "Spaces") -> "Network":
-    return pkgutil.resolve_name(ALGORITHMS[agent.algorithm].network)(agent, spaces)
+def build_network(agent: AgentParams, spaces: "Spaces") -> "Network":
+    return _part(agent.algorithm, "network")(agent, spaces)
 
 
-def module_class(algorithm: str) -> "type[OffPolicyAlgorithm]":
-    return pkgutil.resolve_name(ALGORITHMS[algorithm].module)
+def module_class(algorithm: str) -> "type[Algorithm]":
+    return _part(algorithm, "module")

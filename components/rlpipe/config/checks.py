@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from rlpipe.algorithms.params import AgentParams, OffPolicyParams
-from rlpipe.algorithms.registry import ALGORITHMS
+from rlpipe.algorithms.params import AgentParams
+from rlpipe.algorithms.registry import ALGORITHMS, params_class
 from rlpipe.config.messages import Finding, findings
 from rlpipe.config.params import (
     MAX_RUNS,
@@ -22,7 +22,8 @@ from rlpipe.config.params import (
 from rlpipe.envs.factory import complete
 from rlpipe.envs.params import EnvParams
 from rlpipe.errors import ParamsError, RlpipeError, suggestion
-from rlpipe.params import Json, deep_merge
+from rlpipe.params import REFERENCE, Json, canonical, deep_merge
+from rlpipe.plugins import find_class, import_named
 from rlpipe.sources import find_module, named_modules
 from rlpipe.transfer.params import ArmParams
 
@@ -35,7 +36,7 @@ class Config:
     """The experiments and arms that `run` lists, with `extends` applied."""
 
     run: RunParams
-    experiments: dict[str, Experiment[OffPolicyParams]]
+    experiments: dict[str, Experiment[AgentParams]]
     arms: dict[str, ArmParams]
 
 
@@ -152,7 +153,7 @@ class _Checker:
                 return None
             chain.append(parent)
 
-    def experiment(self, name: str, listed: bool) -> Experiment[OffPolicyParams] | None:
+    def experiment(self, name: str, listed: bool) -> Experiment[AgentParams] | None:
         if not (chain := self.ancestry(name)):
             return None
         merged: Json = {}
@@ -161,15 +162,17 @@ class _Checker:
         merged.pop("extends", None)
         merged = {"env": {}, "agent": {}, "train": {}} | merged
 
-        found: list[Finding] = []
-        algorithm = str(_dig(merged, ("agent", "algorithm"))).strip().lower()
-        known = algorithm in ALGORITHMS
+        algorithm = str(canonical(_dig(merged, ("agent", "algorithm"))))
+        found = self.class_problems(merged["agent"]) if listed else []
+        theirs = bool(re.fullmatch(REFERENCE, algorithm))
+        # Importing takes seconds, so a user's algorithm is checked only if it is to run.
+        known = algorithm in ALGORITHMS or (theirs and listed and not found)
         model: Any = experiment_model(algorithm) if known else Experiment[AgentParams]
-        if not known and (given := _dig(merged, ("agent", "algorithm"))) is not None:
+        if (given := _dig(merged, ("agent", "algorithm"))) is None:
+            found.append(Finding(("agent", "algorithm"), "is required", missing=True))
+        elif not (known or theirs):
             hint = suggestion(given, ALGORITHMS) or f" There is {', '.join(ALGORITHMS)}."
             found.append(Finding(("agent", "algorithm"), f"unknown algorithm '{given}'.{hint}"))
-        elif not known:
-            found.append(Finding(("agent", "algorithm"), "is required", missing=True))
         experiment = None
         try:
             experiment = model.model_validate(merged)
@@ -192,6 +195,21 @@ class _Checker:
                 authors = (x for x in chain if _dig(self.catalogue[x], finding.path) is not None)
                 self.problems.append(finding.at("experiments", next(authors, name)))
         return experiment
+
+    def class_problems(self, agent: object) -> list[Finding]:
+        """Imports the user's algorithm and encoder, if there are any."""
+        found = []
+        for path, look_up in (
+            (("algorithm",), params_class),
+            (("network", "encoder"), lambda name: find_class(name, "torch.nn:Module")),
+        ):
+            if re.fullmatch(REFERENCE, reference := str(_dig(agent, path)).strip()):
+                try:
+                    import_named([reference], self.root)
+                    look_up(reference)
+                except RlpipeError as error:
+                    found.append(Finding(("agent", *path), str(error)))
+        return found
 
     def evaluation_env_problems(self, env: object, over: Json, listed: bool) -> list[str]:
         merged = deep_merge(env if isinstance(env, dict) else {}, over)

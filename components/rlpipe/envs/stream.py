@@ -57,11 +57,17 @@ class EnvStream:
         self._require_finite("observation", self.observations)
 
     @property
+    def _step(self) -> int:
+        return self._first_step + self._tick * self.count
+
+    @property
     def starts(self) -> np.ndarray:
         """Which of `observations` are an episode's first."""
         return self._lengths == 0
 
     def send(self, actions: np.ndarray) -> None:
+        if actions.dtype.kind == "f" and not np.isfinite(actions).all():
+            raise RlpipeError(f"training diverged: an action is not finite at step {self._step:,}")
         self._actions.append(actions)
         self.envs.send(actions)
 
@@ -103,7 +109,7 @@ class EnvStream:
             position = tuple(np.argwhere(~np.isfinite(values))[0])
             raise RlpipeError(
                 f"environment {position[0]} gave a non-finite {what} ({values[position]}) "
-                f"at step {self._first_step + self._tick * self.count:,}"
+                f"at step {self._step:,}"
             )
 
     def state_dict(self) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -13,6 +13,13 @@ from rlpipe.errors import RlpipeError
 
 UNLIMITED_CAP = 200_000  # Steps after which an episode with no time limit of its own is cut.
 _MOST_AT_ONCE = 16
+
+
+class Player(Protocol):
+    memory_size: int
+
+    def step(self, observations: np.ndarray, memory: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Greedy actions, and the next recurrent state."""
 
 
 @dataclass
@@ -43,18 +50,18 @@ class Arena:
 
     def play(
         self,
-        act: Callable[[np.ndarray], np.ndarray] | None,
+        player: Player | None,
         seeds: Sequence[int],
         epsilon: float = 0.0,
         on_step: Callable[[int], None] = lambda finished: None,
     ) -> list[Played]:
-        """One episode per seed. Without `act`, every action is random."""
+        """One episode per seed. Without `player`, every action is random."""
         episodes = [Played(seed) for seed in seeds]
         waiting = iter(episodes)
         seats = [_Seat(env, episode) for env, episode in zip(self.envs, waiting, strict=False)]
         finished = 0
         while seats:
-            greedy = act(np.concatenate([seat.observation for seat in seats])) if act else None
+            greedy = _choose(player, seats) if player else None
             for index, seat in enumerate(seats):
                 if greedy is None or (epsilon and seat.rng.random() < epsilon):
                     seat.send(seat.random.sample())
@@ -79,6 +86,7 @@ class _Seat:
     def __init__(self, env: Envs, episode: Played) -> None:
         self.env, self.episode = env, episode
         self.observation = env.reseed(np.array([episode.seed]), np.ones(1, bool))
+        self.memory: np.ndarray | None = None
         self.rng = np.random.default_rng([episode.seed, 1])
         self.random = random_actions(env, int(self.rng.integers(2**31)))
 
@@ -107,6 +115,15 @@ class _Seat:
             f"the environment gave a non-finite {what} at step {self.episode.length:,} "
             f"of the episode with seed {self.episode.seed}"
         )
+
+
+def _choose(player: Player, seats: list[_Seat]) -> np.ndarray:
+    blank = np.zeros(player.memory_size, np.float32)
+    memory = np.array([blank if seat.memory is None else seat.memory for seat in seats])
+    actions, memory = player.step(np.concatenate([seat.observation for seat in seats]), memory)
+    for seat, row in zip(seats, memory, strict=True):
+        seat.memory = row
+    return actions
 
 
 def summarize(episodes: Sequence[Played]) -> dict[str, float]:

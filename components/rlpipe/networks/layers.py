@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.utils._python_dispatch import is_in_torch_dispatch_mode as _is_traced
 
 
 def _fold_width(x: Tensor, factor: int) -> Tensor:
@@ -49,7 +50,7 @@ class Dense(nn.Linear):
         self._cast: tuple[int, Tensor] | None = None
 
     def _weight_like(self, x: Tensor) -> Tensor:
-        if self.weight.requires_grad or x.dtype == self.weight.dtype:
+        if self.weight.requires_grad or x.dtype == self.weight.dtype or _is_traced():
             return self.weight.to(x.dtype)
         # A target network's weights seldom change, and casting them costs as much as using them.
         if self._cast is None or self._cast[0] != self.weight._version:
@@ -64,3 +65,37 @@ class Dense(nn.Linear):
         if self.norm is not None:
             x = self.norm(x.float()).to(x.dtype)
         return x.relu_()
+
+
+class LSTM(nn.LSTMCell):
+    """Its memory is the output and the cell side by side, and stays in fp32."""
+
+    def forward(  # type: ignore[override]
+        self, input: Tensor, memory: Tensor, ended: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
+        """`input` is flattened from [time, environment]; `ended` wipes memory between its steps."""
+        bias = (self.bias_ih + self.bias_hh).to(input.dtype)
+        drives = F.linear(input, self.weight_ih.to(input.dtype), bias).float()
+        (output, cell), outputs, size = memory.chunk(2, 1), [], self.hidden_size
+        for time, drive in enumerate(drives.view(-1, len(memory), 4 * size)):
+            if time and ended is not None:
+                kept = ~ended[time - 1, :, None]
+                output, cell = output * kept, cell * kept
+            gates = torch.addmm(drive, output, self.weight_hh.T)
+            admit, keep, _, show = gates.sigmoid().chunk(4, 1)
+            cell = (keep * cell).addcmul(admit, gates[:, 2 * size : 3 * size].tanh())
+            outputs.append(output := show * cell.tanh())
+        return torch.cat(outputs), torch.cat([output, cell], 1)
+
+
+class Encoder(nn.Module):
+    """A user's module, in fp32. Like `BatchNorm`, it is in training mode only while it learns."""
+
+    def __init__(self, inner: nn.Module) -> None:
+        super().__init__()
+        self.inner = inner
+
+    def forward(self, input: Tensor) -> Tensor:
+        learning = torch.is_grad_enabled() and any(x.requires_grad for x in self.parameters())
+        self.inner.train(self.training and learning)
+        return self.inner(input.float().contiguous()).flatten(1).to(input.dtype)

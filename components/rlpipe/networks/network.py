@@ -7,9 +7,10 @@ import torch
 from torch import Tensor, nn
 
 from rlpipe.envs.params import Spaces
-from rlpipe.networks.layers import Conv, Dense
+from rlpipe.networks.layers import Conv, Dense, Encoder
 from rlpipe.networks.normalizer import Normalizer
 from rlpipe.networks.params import NetworkParams
+from rlpipe.plugins import find_class
 
 # (filters, kernel, stride) of each convolution.
 CONVOLUTIONS: dict[str, tuple[tuple[int, int, int], ...]] = {
@@ -20,27 +21,65 @@ CONVOLUTIONS: dict[str, tuple[tuple[int, int, int], ...]] = {
 
 
 class Network(nn.Sequential):
-    """`input`, then `conv1`... if any, then `fc1`...; an algorithm appends its head."""
+    """`input`, then `conv1`... or `encoder` if any, then `fc1`...; an algorithm appends its head.
+
+    Inside an algorithm a discrete action counts from 0, and a continuous one is flat and spans
+    [-1, 1]. `to_env` gives the environment's units.
+    """
 
     input: Normalizer
+    low: Tensor
+    high: Tensor
+    centre: Tensor
+    reach: Tensor
+    memory_size = 0
+    """Numbers of recurrent state per environment. They are 0 at an episode's start."""
 
     def __init__(self, spaces: Spaces, params: NetworkParams, joined: int = 0) -> None:
         """`fc1` takes `joined` features beside the observation's."""
         layers: OrderedDict[str, nn.Module] = OrderedDict(input=Normalizer(spaces))
         shape = spaces.shape
-        for number, (filters, kernel, stride) in enumerate(CONVOLUTIONS[params.encoder], 1):
+        for number, (filters, kernel, stride) in enumerate(CONVOLUTIONS.get(params.encoder, ()), 1):
             layers[f"conv{number}"] = Conv(shape[0], filters, kernel, stride)
             shape = (filters, *((side - kernel) // stride + 1 for side in shape[1:]))
+            layers[f"conv{number}"].to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        if params.encoder not in CONVOLUTIONS:
+            theirs = find_class(params.encoder, "torch.nn:Module")
+            layers["encoder"] = Encoder(theirs(shape, **params.encoder_kwargs))
+            with torch.no_grad():
+                shape = layers["encoder"](torch.zeros(1, *shape)).shape[1:]
         for number, units in enumerate(params.hidden, 1):
             layers[f"fc{number}"] = Dense(math.prod(shape) + joined, units, params.norm)
             shape, joined = (units,), 0
+        if spaces.image:
+            layers["input"].to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         super().__init__(layers)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.spaces = spaces
+        low, high = torch.tensor(spaces.action_low), torch.tensor(spaces.action_high)
+        bounds = {"low": low, "high": high, "centre": low / 2 + high / 2}
+        # Any reach serves an action with equal bounds, which the clamp decides.
+        bounds["reach"] = torch.where(high > low, high / 2 - low / 2, 1)
+        for name, values in bounds.items():
+            self.register_buffer(name, values, persistent=False)
 
     def layers(self) -> dict[str, nn.Module]:
         """The layers with weights, in order."""
         return {name: layer for name, layer in self.named_children() if name != "input"}
 
+    def to_env(self, actions: Tensor) -> Tensor:
+        if self.spaces.action_kind == "discrete":
+            return actions + self.spaces.action_start
+        scaled = self.centre.addcmul(actions, self.reach).clamp(self.low, self.high)
+        return scaled.view(len(actions), *self.spaces.action_shape)
+
+    def from_env(self, actions: Tensor) -> Tensor:
+        """Continuous actions as a replay holds them, in the network's units."""
+        return (actions.view(len(actions), -1) - self.centre) / self.reach
+
     def act(self, observations: Tensor) -> Tensor:
-        """The policy's deterministic actions."""
+        """The deterministic actions, in the environment's units."""
         raise NotImplementedError
+
+    def step(self, observations: Tensor, memory: Tensor, sample: bool) -> tuple[Tensor, Tensor]:
+        """Actions and the next memory. A recurrent or stochastic policy overrides this."""
+        return self.act(observations), memory

@@ -1,22 +1,33 @@
 """Network settings."""
 
+import re
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field, JsonValue
 
 from rlpipe.envs.params import Spaces
-from rlpipe.params import Caseless, Json, Params, Whole
+from rlpipe.params import REFERENCE, Caseless, Json, Params, Whole
+
+_LEAST_SIDE = {"nature": 36, "compact": 18}
+
+
+def _known_encoder(name: str) -> str:
+    if not (name in (*_LEAST_SIDE, "mlp") or re.fullmatch(REFERENCE, name)):
+        raise ValueError(f"should be nature, compact, mlp or my_module:MyClass; got '{name}'")
+    return name
 
 
 class NetworkParams(Params):
-    encoder: Annotated[Literal["nature", "compact", "mlp"], Caseless] = "mlp"
-    """`nature` or `compact` conv layers, or `mlp` for none. Default: `nature` for images of 64
-    pixels a side or more, `compact` from 18, else `mlp`."""
+    encoder: Annotated[str, Caseless, AfterValidator(_known_encoder)] = "mlp"
+    """`nature` or `compact` conv layers, `mlp` for none, or `my_module:MyClass`. Default: `nature`
+    for images of 64 pixels a side or more, `compact` from 18, else `mlp`."""
+    encoder_kwargs: dict[str, JsonValue] = Field(default_factory=dict)
+    """Keyword arguments for an encoder of your own."""
     hidden: Annotated[
         list[Annotated[Whole, Field(ge=1, le=16384)]], Field(min_length=1, max_length=16)
     ] = [128, 128]
-    """Units of the hidden layers `fc1`, `fc2`, ... Default: [512] for `nature`, [256] for
-    `compact`, [128, 128] for `mlp`."""
+    """Units of the hidden layers `fc1`, `fc2`, ... Default: [512] for `nature`, [128, 128]
+    for `mlp`, else [256]."""
     norm: Annotated[Literal["none", "layer", "batch"], Caseless] = "layer"
     """Normalisation inside the hidden fully connected layers: `layer`, `batch` or `none`."""
     normalize: bool = True
@@ -28,15 +39,15 @@ def network_defaults(chosen: NetworkParams, spaces: Spaces) -> Json:
     side = min(spaces.shape[1:]) if spaces.image else 0
     fitting = "nature" if side >= 64 else "compact" if side >= 18 else "mlp"
     encoder = chosen.chosen().get("encoder", fitting)
-    hidden = {"nature": [512], "compact": [256], "mlp": [128, 128]}[encoder]
+    hidden = {"nature": [512], "mlp": [128, 128]}.get(encoder, [256])
     return {"encoder": encoder, "hidden": hidden}
 
 
 def network_misfits(network: NetworkParams, spaces: Spaces) -> list[str]:
-    if network.encoder == "mlp":
-        return []
-    least = {"nature": 36, "compact": 18}[network.encoder]
-    if not spaces.image or min(spaces.shape[1:]) < least:
+    if network.encoder_kwargs and ":" not in network.encoder:
+        return [f"network.encoder_kwargs: {network.encoder} takes none"]
+    least = _LEAST_SIDE.get(network.encoder)
+    if least and (not spaces.image or min(spaces.shape[1:]) < least):
         return [
             f"network.encoder: {network.encoder} needs uint8 images of at least {least}x{least} "
             f"pixels, and the observations have shape {spaces.shape}"

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rlpipe.compiler import compilable
 from rlpipe.envs.params import Spaces
 from rlpipe.envs.stream import Step
 from rlpipe.replay.ring import Ring
@@ -26,6 +27,10 @@ class Batch(NamedTuple):
     next_observation: Tensor
     weight: Tensor | None = None
     """Importance weights, if the transitions were not drawn uniformly."""
+
+    def mean(self, losses: Tensor) -> Tensor:
+        """The mean of one loss per transition, under the importance weights."""
+        return (losses if self.weight is None else losses * self.weight).mean()
 
 
 class Replay:
@@ -87,7 +92,7 @@ class Replay:
             ("terminated", step.terminated),
             ("oldest", positions[positions != _PADDING].min(keepdims=True)),
         ):
-            self.rings[name].append(torch.from_numpy(values))
+            self.rings[name].append(values)
         self._current = positions[:, 1:]
         if step.ended.any():
             self._current[step.ended] = _PADDING
@@ -97,7 +102,7 @@ class Replay:
     def _store_frames(self, observations: np.ndarray) -> np.ndarray:
         frames = self.rings["frames"]
         newest = observations.reshape(len(observations), self.spaces.stack, -1)[:, -1]
-        frames.append(torch.from_numpy(newest))
+        frames.append(newest)
         return np.arange(frames.end - len(newest), frames.end, dtype=np.int32)
 
     def _evict(self) -> None:
@@ -118,6 +123,7 @@ class Replay:
             span.start, span.stop, (count,), generator=generator, device=self.device
         )
 
+    @compilable
     def gather(self, starts: Tensor, n_step: int, gamma: float, clip_rewards: bool) -> Batch:
         """The n-step transitions that begin at `starts`, shorter where an episode ends."""
         offsets = torch.arange(n_step, device=self.device)

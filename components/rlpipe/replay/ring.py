@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -13,15 +14,19 @@ class Ring:
         self.storage = storage
         self.size = len(storage)
         self.end = 0
+        self._on_host = storage.numpy() if storage.is_cpu else None  # Far cheaper to index.
 
     @property
     def start(self) -> int:
         return max(0, self.end - self.size)
 
-    def append(self, rows: Tensor) -> None:
+    def append(self, rows: Tensor | np.ndarray) -> None:
         offset = self.end % self.size
         if offset + len(rows) <= self.size:
-            self.storage[offset : offset + len(rows)] = rows
+            if self._on_host is None:
+                self.storage[offset : offset + len(rows)] = torch.as_tensor(rows)
+            else:
+                self._on_host[offset : offset + len(rows)] = np.asarray(rows)
             self.end += len(rows)
         else:
             self.append(rows[: self.size - offset])

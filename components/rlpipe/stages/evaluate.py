@@ -11,12 +11,14 @@ from rlpipe.errors import RlpipeError
 from rlpipe.evaluation.episodes import Arena, summarize
 from rlpipe.files import write_csv, write_json
 from rlpipe.monitor import Monitor
+from rlpipe.plugins import import_named
 from rlpipe.policy import load_policy
 from rlpipe.stages.params import EvaluateSpec
 
 
 def evaluate(spec: EvaluateSpec, policy_path: Path, folder: Path, monitor: Monitor) -> None:
     torch.set_num_threads(1)
+    import_named(spec.classes)
     policy = load_policy(policy_path)
     seeds = [derive_seed(spec.seed, Purpose.EVALUATE, index) for index in range(spec.episodes)]
 
@@ -27,7 +29,7 @@ def evaluate(spec: EvaluateSpec, policy_path: Path, folder: Path, monitor: Monit
     with closing(Arena(spec.env, spec.episodes)) as arena:
         if (spaces := describe_spaces(arena.envs[0], spec.env)) != policy.spaces:
             raise RlpipeError(f"evaluate.env has {spaces}, and the policy needs {policy.spaces}")
-        played = arena.play(policy.act, seeds, spec.epsilon, on_step)
+        played = arena.play(policy, seeds, spec.epsilon, on_step)
 
     protocol = {"env": arena.env.id, "epsilon": spec.epsilon, "episode_cap_steps": arena.cap}
     if atari := arena.env.atari:

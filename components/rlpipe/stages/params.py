@@ -34,9 +34,15 @@ class WarmupSpec(Spec):
     spaces: Spaces
     seed: int
     steps: int
+    with_replay: bool = True
 
 
-class TrainSpec(Spec):
+class AgentSpec(Spec):
+    classes: list[str] = Field(default_factory=list)
+    """The user's algorithms and encoders that the stage imports."""
+
+
+class TrainSpec(AgentSpec):
     spaces: Spaces
     seed: int
     warmup_steps: int
@@ -45,7 +51,7 @@ class TrainSpec(Spec):
     arm: ArmParams | None = None
 
 
-class EvaluateSpec(Spec):
+class EvaluateSpec(AgentSpec):
     seed: int
     episodes: int
     epsilon: float
@@ -55,6 +61,7 @@ class Needs(Params):
     """What one run of an experiment asks of a machine."""
 
     threads: int
+    workers: int
     replay_bytes: int
     warmup_bytes: int
     checkpoint_bytes: int
@@ -62,7 +69,7 @@ class Needs(Params):
 
     @property
     def memory_bytes(self) -> int:
-        return self.replay_bytes + 700_000_000  # The libraries, networks and tracker.
+        return self.replay_bytes + 700_000_000 + self.workers * 400_000_000  # Libraries, mostly.
 
 
 SPECS: dict[str, type[Spec]] = {"warmup": WarmupSpec, "train": TrainSpec, "evaluate": EvaluateSpec}

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from pathlib import Path
 
-from rlpipe.algorithms.params import OffPolicyParams
+from rlpipe.algorithms.params import AgentParams, OffPolicyParams, OnPolicyParams
 from rlpipe.algorithms.registry import ALGORITHMS, build_network, params_class
 from rlpipe.config.params import Experiment, budget_problems, experiment_model
 from rlpipe.envs.params import Spaces
@@ -13,11 +13,13 @@ from rlpipe.files import value_digest
 from rlpipe.layout import Models
 from rlpipe.params import Json, with_defaults
 from rlpipe.plan import Plan, Run, env_of
+from rlpipe.plugins import agent_references, import_named
 from rlpipe.replay.params import replay_bytes
 from rlpipe.stages.params import EvaluateSpec, Needs, Probe, Spec, TrainSpec, WarmupSpec
 from rlpipe.training.params import CHECKPOINTS_KEPT
 
-Settled = Experiment[OffPolicyParams]
+Settled = Experiment[AgentParams]
+_UPDATES_WORTH_COMPILING = 20_000  # Compiling saves about a millisecond on each.
 _ACTIONS = {
     "discrete": "discrete",
     "continuous": "bounded continuous",
@@ -32,22 +34,35 @@ def _round_up(steps: int, count: int) -> int:
 
 def settle(chosen: Json, probe: Probe) -> Settled:
     """An experiment with every default filled in."""
+    import_named(agent_references(chosen["agent"]))
     experiment: Settled = experiment_model(chosen["agent"]["algorithm"]).model_validate(chosen)
     atari, steps = probe.env.atari is not None, experiment.train.steps
     count = chosen["env"].get("count", 16 if atari else experiment.env.count)
     env = probe.env.model_copy(update={"count": count})
     agent = with_defaults(experiment.agent, experiment.agent.defaults(env, probe.spaces, steps))
-    warmup = min(10_000 if probe.spaces.image else 1000, steps // 4, agent.replay_capacity // 4)
+    warmup = min(10_000 if probe.spaces.image else 1000, steps // 4)
+    if isinstance(agent, OffPolicyParams):
+        warmup = max(min(warmup, agent.replay_capacity // 4), count * agent.n_step)
+    workers = agent.worker_processes()
+    long = steps * agent.update_rate(count) >= _UPDATES_WORTH_COMPILING
+    worth_compiling = long and agent.network.encoder == "mlp" and not getattr(agent, "lstm", 0)
     defaults = {
-        "warmup": {"steps": max(warmup, count * agent.n_step)},
+        "warmup": {"steps": max(warmup, 1)},
         "train": {
             "checkpoint_every": min(50_000, math.ceil(steps / 5)),
             "log_every": min(10_000, math.ceil(steps / 200)),
-            "threads": 2 if agent.network.encoder == "nature" else 1,
+            "threads": 2 if agent.network.encoder == "nature" and not workers else 1,
+            "compile": "auto" if worth_compiling else False,
             "validation": {"every": math.ceil(steps / 10), "episodes": 3 if atari else 10},
         },
     }
-    return with_defaults(experiment, defaults).model_copy(update={"env": env, "agent": agent})
+    experiment = with_defaults(experiment, defaults)
+    train = experiment.train
+    if workers and train.device == "auto":
+        train = train.model_copy(update={"device": "cpu"})
+    if workers and train.compile == "auto":
+        train = train.model_copy(update={"compile": False})
+    return experiment.model_copy(update={"env": env, "agent": agent, "train": train})
 
 
 def _misfits(experiment: Settled, spaces: Spaces) -> list[str]:
@@ -63,15 +78,31 @@ def _misfits(experiment: Settled, spaces: Spaces) -> list[str]:
             f"agent.algorithm: {agent.algorithm} needs {wanted} actions, and those of "
             f"{experiment.env.id} are {_ACTIONS[spaces.action_kind]}. {advice}"
         ]
-    warmup = experiment.warmup.steps
-    problems = [f"agent.{text}" for text in agent.misfits(spaces)]
-    problems += budget_problems(warmup, None, agent.replay_capacity)
-    problems += budget_problems(_round_up(warmup, count), experiment.train.steps, None)
-    if warmup < (least := count * agent.n_step):
-        problems.append(f"warmup.steps: needs at least env.count x agent.n_step = {least:,}")
-    if agent.replay_capacity < (least := 2 * count * (spaces.stack + agent.n_step + 1)):
-        problems.append(f"agent.replay_capacity: needs at least {least:,} for {count} environments")
+    warmup, train = experiment.warmup.steps, experiment.train
+    problems = [f"agent.{text}" for text in agent.misfits(experiment.env, spaces)]
+    problems += budget_problems(_round_up(warmup, count), train.steps, None)
+    if isinstance(agent, OffPolicyParams):
+        problems += budget_problems(warmup, None, agent.replay_capacity)
+        if warmup < (least := count * agent.n_step):
+            problems.append(f"warmup.steps: needs at least env.count x agent.n_step = {least:,}")
+    elif warmup < train.steps < (least := warmup + count * (_stored_steps(agent) + 1)):
+        problems.append(f"train.steps: needs {least:,} for the warm-up and one rollout")
+    if agent.worker_processes():
+        if train.device != "cpu":
+            problems.append("train.device: workers share the CPU's memory; set agent.synchronous")
+        if train.compile:
+            problems.append("train.compile: workers are never compiled; set agent.synchronous")
+    if not problems and agent_references(agent.model_dump()):
+        try:
+            build_network(agent, spaces)
+        except Exception as error:
+            problems.append(f"agent: cannot build the network: {type(error).__name__}: {error}")
     return problems
+
+
+def _stored_steps(agent: AgentParams) -> int:
+    """The length of an on-policy agent's rollout."""
+    return agent.rollout_steps if isinstance(agent, OnPolicyParams) else 0
 
 
 def _transfer_misfits(
@@ -99,6 +130,10 @@ def _transfer_misfits(
 def _specs(plan: Plan, run: Run, seed: int, experiment: Settled, spaces: Spaces) -> dict[str, Spec]:
     env, sources = experiment.env, plan.sources[run.experiment]
     warmup_steps = _round_up(experiment.warmup.steps, env.count)
+    classes, copied = (
+        agent_references(plan.experiments[name]["agent"]) if name else []
+        for name in (run.experiment, run.source)
+    )
     evaluation_env = env
     if experiment.evaluate.env:
         evaluation_env = env_of(plan.experiments[run.experiment], "evaluate")
@@ -106,6 +141,7 @@ def _specs(plan: Plan, run: Run, seed: int, experiment: Settled, spaces: Spaces)
         "train": TrainSpec(
             env=env,
             sources=sources["train"],
+            classes=classes + copied,
             spaces=spaces,
             seed=seed,
             warmup_steps=warmup_steps,
@@ -116,6 +152,7 @@ def _specs(plan: Plan, run: Run, seed: int, experiment: Settled, spaces: Spaces)
         "evaluate": EvaluateSpec(
             env=evaluation_env,
             sources=sources["evaluate"],
+            classes=classes,
             seed=seed,
             episodes=experiment.evaluate.episodes,
             epsilon=experiment.evaluate.epsilon,
@@ -123,21 +160,33 @@ def _specs(plan: Plan, run: Run, seed: int, experiment: Settled, spaces: Spaces)
     }
     if not run.arm:
         specs["warmup"] = WarmupSpec(
-            env=env, sources=sources["warmup"], spaces=spaces, seed=seed, steps=warmup_steps
+            env=env,
+            sources=sources["warmup"],
+            spaces=spaces,
+            seed=seed,
+            steps=warmup_steps,
+            with_replay=isinstance(experiment.agent, OffPolicyParams),
         )
     return specs
 
 
 def _needs(experiment: Settled, probe: Probe) -> Needs:
     train, per_step = experiment.train, 1 + 1 / probe.random_score["length_mean"]
-    capacity = experiment.agent.replay_capacity
-    # The oldest checkpoint kept needs frames that the replay has since dropped.
-    on_disk = min(train.steps, capacity + CHECKPOINTS_KEPT * train.checkpoint_every)
+    agent, spaces = experiment.agent, probe.spaces
+    if isinstance(agent, OffPolicyParams):
+        capacity = agent.replay_capacity
+        held, warmup = min(capacity, train.steps * per_step), experiment.warmup.steps * per_step
+        # The oldest checkpoint kept needs frames that the replay has since dropped.
+        saved = min(train.steps, capacity + CHECKPOINTS_KEPT * train.checkpoint_every) * per_step
+    else:  # Stacks are kept whole, and learning converts them all to floats.
+        frames = _stored_steps(agent) * experiment.env.count * spaces.stack
+        held, warmup, saved = 8 * frames, 0, CHECKPOINTS_KEPT * frames
     return Needs(
-        threads=train.threads,
-        replay_bytes=replay_bytes(probe.spaces, min(capacity, int(train.steps * per_step))),
-        warmup_bytes=replay_bytes(probe.spaces, int(experiment.warmup.steps * per_step)),
-        checkpoint_bytes=replay_bytes(probe.spaces, int(on_disk * per_step)),
+        threads=train.threads * max(1, agent.worker_processes()),
+        workers=agent.worker_processes(),
+        replay_bytes=replay_bytes(spaces, int(held)),
+        warmup_bytes=replay_bytes(spaces, int(warmup)),
+        checkpoint_bytes=replay_bytes(spaces, int(saved)),
         keeps_checkpoints=train.keep_replay,
     )
 

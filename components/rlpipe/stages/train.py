@@ -3,12 +3,15 @@
 import shutil
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 import torch
 from lightning.pytorch.loggers import Logger
 
-from rlpipe.algorithms.base import OffPolicyAlgorithm
+from rlpipe.algorithms.base import Algorithm
+from rlpipe.algorithms.params import OffPolicyParams
 from rlpipe.algorithms.registry import build_network, module_class, parse_agent
+from rlpipe.compiler.tracing import Compiler
 from rlpipe.envs.factory import make_envs
 from rlpipe.envs.seeds import Purpose, derive_seed
 from rlpipe.envs.stream import EnvStream
@@ -16,6 +19,7 @@ from rlpipe.files import write_json
 from rlpipe.layout import POLICY_FILE
 from rlpipe.machine import usable_cores
 from rlpipe.monitor import Monitor
+from rlpipe.plugins import import_named
 from rlpipe.policy import load_policy
 from rlpipe.replay.buffer import Replay
 from rlpipe.replay.params import most_frames, replay_bytes
@@ -25,17 +29,20 @@ from rlpipe.training import hardware
 from rlpipe.training.checkpoints import Checkpoints
 from rlpipe.training.helper import Helper
 from rlpipe.training.history import History
+from rlpipe.training.loop import Loop
 from rlpipe.training.off_policy import OffPolicyLoop
+from rlpipe.training.on_policy import OnPolicyLoop
 from rlpipe.training.supervisor import Supervisor
+from rlpipe.training.workers import WorkerLoop
 from rlpipe.transfer.layers import transfer_layers
 
 
 def build_module(
     spec: TrainSpec, warmup: Path, source: Path | None, device: torch.device
-) -> OffPolicyAlgorithm:
+) -> Algorithm:
     """The algorithm as it stands at step 0."""
     agent = parse_agent(spec.agent)
-    heavy = hardware.is_heavy(agent.network, agent.batch_size)
+    heavy = hardware.is_heavy(agent.network, agent.batch_rows(spec.env.count))
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(derive_seed(spec.seed, Purpose.LEARN))
         network = build_network(agent, spec.spaces)
@@ -48,6 +55,27 @@ def build_module(
         return module_class(agent.algorithm)(agent, spec.spaces, network.to(device), lr_scales)
 
 
+def _build_loop(spec: TrainSpec, module: Any, device: torch.device, compiler: Compiler) -> Loop:
+    agent: Any = parse_agent(spec.agent)
+    history, count, threads = History(spec.warmup_steps), spec.env.count, spec.train.threads
+    if agent.worker_processes():
+        return WorkerLoop(module, agent, spec.env, history, spec.seed)
+    compiler.install(module)
+    off_policy, cores = isinstance(agent, OffPolicyParams), usable_cores()
+    # Off-policy emulators run beside the updates; on-policy ones take turns with them.
+    envs = make_envs(spec.env, count, max(1, cores - threads * off_policy))
+    stream = EnvStream(envs, spec.seed, Purpose.TRAIN, spec.warmup_steps)
+    if not off_policy:
+        return OnPolicyLoop(module, agent, stream, history, spec.seed)
+    capacity = min(agent.replay_capacity, most_frames(spec.train.steps, count))
+    replay_device = hardware.choose_replay_device(device, replay_bytes(spec.spaces, capacity))
+    replay = Replay(spec.spaces, count, capacity, replay_device)
+    compiler.install(replay)
+    spare = device.type == "cpu" and cores >= 2 * threads and not compiler.enabled
+    helper = Helper(spare and bool(module.prepare) and hardware.suits_helper(agent.network))
+    return OffPolicyLoop(module, agent, stream, replay, history, helper, spec.seed)
+
+
 def train(
     spec: TrainSpec,
     warmup: Path,
@@ -58,40 +86,26 @@ def train(
     logger: Logger | None = None,
 ) -> None:
     """Write the run's outputs into `folder`. `source` is the policy that `spec.arm` copies."""
-    agent, settings, count = parse_agent(spec.agent), spec.train, spec.env.count
-    hardware.configure_torch(settings.threads)
-    device = hardware.choose_device(settings.device)
+    import_named(spec.classes)
+    hardware.configure_torch(spec.train.threads)
+    device = hardware.choose_device(spec.train.device)
     module = build_module(spec, warmup, source, device)
-    platform = hardware.describe_platform(device, module.network.input.precision)
+    compiler = Compiler(hardware.choose_compiling(spec.train.compile, device))
+    platform = hardware.describe_platform(device, module.network.input.precision, compiler.enabled)
 
-    capacity = min(agent.replay_capacity, most_frames(settings.steps, count))
-    replay_device = hardware.choose_replay_device(device, replay_bytes(spec.spaces, capacity))
-    replay = Replay(spec.spaces, count, capacity, replay_device)
-    spare_cores = max(1, usable_cores() - settings.threads)
-    threaded = (
-        device.type == "cpu"
-        and usable_cores() >= 2 * settings.threads
-        and agent.network.encoder != "mlp"  # Its operations are too short to hand over.
-        and agent.network.norm != "batch"  # Its statistics change while the helper would read them.
-    )
-    with (
-        closing(make_envs(spec.env, count, spare_cores)) as envs,
-        closing(Helper(threaded)) as helper,
-    ):
-        stream = EnvStream(envs, spec.seed, Purpose.TRAIN, spec.warmup_steps)
-        history = History(spec.warmup_steps)
-        loop = OffPolicyLoop(
-            module, agent, stream, replay, history, helper, settings.steps, spec.seed
-        )
+    with closing(_build_loop(spec, module, device, compiler)) as loop:
         supervisor = Supervisor(spec, loop, checkpoints, platform, logger, monitor)
-        if state := checkpoints.load(replay, monitor):
+        history = loop.history
+        compiler.on_compiled = lambda seconds: history.spent("compile", seconds)
+        if state := checkpoints.load(loop.replay, monitor):
             supervisor.resume(state)
         else:
-            load_warmup(warmup, replay)
+            if loop.replay is not None:
+                load_warmup(warmup, loop.replay)
             loop.start()
         supervisor.run()
+        seconds = history.seconds
 
-    seconds = history.seconds
     supervisor.policy().save(folder / POLICY_FILE)
     history.write(folder)
     if checkpoints.policies.exists():
@@ -101,14 +115,14 @@ def train(
         "updates": history.updates,
         "seconds": seconds,
         "steps_per_second": round((history.env_steps - spec.warmup_steps) / seconds, 1),
-        "validation_seconds": round(history.seconds_in["validation"], 3),
-        "checkpoint_seconds": round(history.seconds_in["checkpoint"], 3),
     }
+    for activity in ("validation", "checkpoint", "compile"):
+        metrics[f"{activity}_seconds"] = round(history.seconds_in[activity], 3)
     write_json(folder / "metrics.json", metrics)
     run = {
         "spec": spec.model_dump(mode="json"),
         "platform": platform,
-        "replay_device": replay_device.type,
+        "replay_device": None if loop.replay is None else loop.replay.device.type,
         "resumes": history.resumes,
     }
     write_json(folder / "run.json", run)

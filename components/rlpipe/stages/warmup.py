@@ -9,6 +9,7 @@ from torch import Tensor
 from rlpipe.envs.factory import make_envs, random_actions
 from rlpipe.envs.seeds import Purpose, derive_seed
 from rlpipe.envs.stream import EnvStream
+from rlpipe.files import write_json
 from rlpipe.machine import usable_cores
 from rlpipe.monitor import Monitor
 from rlpipe.replay.buffer import Replay
@@ -45,7 +46,12 @@ def warmup(spec: WarmupSpec, folder: Path, monitor: Monitor) -> None:
             monitor.progress(len(replay), spec.steps, "steps")
             monitor.check_stop()
     mean, std = _moments(replay.rings["frames"])
-    state = {"mean": mean, "std": std, "segments": save_replay(replay, folder / "replay")}
+    segments = []
+    if spec.with_replay:
+        segments = save_replay(replay, folder / "replay")
+    else:  # The folder is an output of the stage, and an empty one does not survive every copy.
+        write_json(folder / "replay" / "none.json", {})
+    state = {"mean": mean, "std": std, "segments": segments}
     write_state(folder / _STATISTICS, _FORMAT, _VERSION, state)
 
 

@@ -24,10 +24,12 @@ class Checkpoints:
         self._replay = folder / "replay"
         self._segments: dict[Path, list[Segment]] = {}  # Per readable checkpoint, oldest first.
 
-    def save(self, step: int, state: dict[str, Any], replay: Replay, policy: Policy) -> None:
+    def save(self, step: int, state: dict[str, Any], replay: Replay | None, policy: Policy) -> None:
         """The checkpoint exists once its own file does, which is written last."""
         path = self.folder / f"step-{step:010d}.safetensors"
-        segments = save_replay(replay, self._replay, next(reversed(self._segments.values()), []))
+        self._replay.mkdir(parents=True, exist_ok=True)
+        saved = next(reversed(self._segments.values()), [])
+        segments = [] if replay is None else save_replay(replay, self._replay, saved)
         policy.save(self.policies / path.name)
         write_state(path, _FORMAT, _VERSION, {"segments": segments, **state})
         self._segments[path] = segments
@@ -52,14 +54,15 @@ class Checkpoints:
             except DamagedFile as error:
                 monitor.note(f"Skipping a damaged checkpoint: {error}")
 
-    def load(self, replay: Replay, monitor: Monitor) -> dict[str, Any] | None:
+    def load(self, replay: Replay | None, monitor: Monitor) -> dict[str, Any] | None:
         """Fill `replay` from the latest whole checkpoint, and return the rest of its state."""
         latest = None
         for path, state in self._readable(monitor):
             segments = [Segment(*segment) for segment in state.pop("segments")]
             if latest is None:
                 try:
-                    load_replay(replay, self._replay, segments)
+                    if replay is not None:
+                        load_replay(replay, self._replay, segments)
                 except DamagedFile as error:
                     monitor.note(f"Skipping the checkpoint {path.name}: {error}")
                     continue

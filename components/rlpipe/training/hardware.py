@@ -1,6 +1,8 @@
 """Choosing the device and precision, and recording what a result depends on."""
 
 import platform
+import shutil
+import sys
 from importlib.metadata import version
 from itertools import pairwise
 
@@ -11,6 +13,7 @@ from rlpipe.networks.params import NetworkParams
 from rlpipe.params import Json
 
 _HEAVY_PRODUCTS = 1 << 23  # Per pass of a batch: two layers of 256 at a batch of 128.
+_CONVOLVING = ("nature", "compact")
 _REPLAY_SHARE = 0.7  # Of a GPU's free memory; the rest is for networks and batches.
 
 
@@ -30,7 +33,21 @@ def choose_device(name: str) -> torch.device:
 def is_heavy(network: NetworkParams, batch_size: int) -> bool:
     """Whether arithmetic outweighs the cost of calling it. If not, casts only slow it."""
     products = sum(left * right for left, right in pairwise(network.hidden))
-    return network.encoder != "mlp" or products * batch_size >= _HEAVY_PRODUCTS
+    return network.encoder in _CONVOLVING or products * batch_size >= _HEAVY_PRODUCTS
+
+
+def suits_helper(network: NetworkParams) -> bool:
+    """An MLP's operations are too short to hand to another thread, and batch norm's statistics
+    would change while that thread reads them.
+    """
+    return network.encoder in _CONVOLVING and network.norm != "batch"
+
+
+def choose_compiling(setting: bool | str, device: torch.device) -> bool:
+    possible = device.type == "cpu" and sys.platform == "linux" and bool(shutil.which("g++"))
+    if setting is True and not possible:
+        raise RlpipeError("train.compile needs Linux, g++ and train.device: cpu. Set it to auto.")
+    return bool(setting) and possible
 
 
 def choose_precision(name: str, device: torch.device, heavy: bool) -> torch.dtype:
@@ -58,7 +75,7 @@ def configure_torch(threads: int) -> None:
     torch.empty(30 << 20, dtype=torch.uint8)
 
 
-def describe_platform(device: torch.device, precision: torch.dtype) -> Json:
+def describe_platform(device: torch.device, precision: torch.dtype, compiled: bool) -> Json:
     """Two runs with equal inputs are bit-identical when this is equal too."""
     if device.type == "cuda":
         processor = torch.cuda.get_device_name(device)
@@ -69,5 +86,6 @@ def describe_platform(device: torch.device, precision: torch.dtype) -> Json:
         "device": device.type,
         "processor": processor,
         "precision": "bf16" if precision == torch.bfloat16 else "fp32",
+        "execution": "compiled" if compiled else "eager",
         **{library: version(library) for library in libraries},
     }

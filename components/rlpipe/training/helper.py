@@ -13,6 +13,7 @@ class Helper:
     """Runs jobs in order, on a thread of its own or else at once. No result depends on which."""
 
     def __init__(self, threaded: bool) -> None:
+        self.threaded = threaded
         self._pool = None
         if threaded:
             # OpenMP's thread count is per thread, and it changes sums.

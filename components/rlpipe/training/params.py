@@ -38,8 +38,11 @@ class TrainParams(Params):
     """`fp32`, `bf16`, or `auto`: bf16 for conv networks and large MLPs on hardware that has it.
     Weights, heads and losses stay fp32."""
     threads: Annotated[Whole, Field(ge=1, le=1024)] = 1
-    """Threads for the network. The count changes the weights, so it never follows the machine.
-    Default: 2 for the `nature` encoder, else 1."""
+    """Threads for the network, per worker. The count changes the weights, so it never follows
+    the machine. Default: 2 for the `nature` encoder, else 1."""
+    compile: bool | Literal["auto"] = False
+    """Compile the updates to C++, which takes up to a minute and needs `g++` and the CPU. `auto`
+    does so where it can. Default: `auto` for an MLP with 20,000 updates or more, else off."""
     keep_replay: bool = False
     """Keep the replay and checkpoints of a finished run, so that raising `train.steps` continues
     it."""

@@ -1,5 +1,8 @@
 """Values and events that follow the step count."""
 
+from rlpipe.algorithms.params import DecayParams
+from rlpipe.compiler import Scalar
+
 
 def crossed(before: int, now: int, interval: int) -> bool:
     """Whether a multiple of `interval` lies in (before, now], however large the stride."""
@@ -13,3 +16,9 @@ def linear(step: int, start: tuple[int, float], end: tuple[int, float]) -> float
     if step <= start[0]:
         return start[1]
     return start[1] + (end[1] - start[1]) * (step - start[0]) / (end[0] - start[0])
+
+
+def lr_factor(decay: DecayParams, step: int) -> Scalar:
+    """The share of the first learning rate that holds at `step`."""
+    fallen = 1 - linear(step, (decay.start, 1), (decay.end, 0)) ** decay.power
+    return Scalar(1 + (decay.scale - 1) * fallen)

@@ -8,11 +8,13 @@ from contextlib import closing, contextmanager
 from typing import Any
 
 import torch
-from lightning.pytorch import Callback, Trainer
+from lightning.pytorch import Trainer
 from lightning.pytorch.loggers import Logger
 from lightning.pytorch.plugins.environments import LightningEnvironment
 from lightning.pytorch.utilities.exceptions import SIGTERMException
 
+from rlpipe.algorithms.base import Update
+from rlpipe.algorithms.registry import parse_agent
 from rlpipe.envs.seeds import Purpose, derive_seed
 from rlpipe.errors import Interrupted, RlpipeError
 from rlpipe.evaluation.episodes import Arena, summarize
@@ -22,19 +24,20 @@ from rlpipe.params import Json
 from rlpipe.policy import Policy
 from rlpipe.stages.params import TrainSpec
 from rlpipe.training.checkpoints import Checkpoints
-from rlpipe.training.off_policy import OffPolicyLoop
+from rlpipe.training.loop import Loop
 from rlpipe.training.schedules import crossed
 
 _MOST_UNCHECKED_UPDATES = 256  # Reading losses waits for the device, so it is done in bulk.
+_ADVANCES_PER_LIGHTNING_STEP = 64  # A Lightning step costs as much as a small network's update.
 
 
-class Supervisor(Callback):
+class Supervisor:
     """Runs a loop to its last step, or saves a checkpoint and raises `Interrupted`."""
 
     def __init__(
         self,
         spec: TrainSpec,
-        loop: OffPolicyLoop,
+        loop: Loop,
         checkpoints: Checkpoints,
         platform: Json,
         logger: Logger | None,
@@ -49,15 +52,16 @@ class Supervisor(Callback):
 
     def policy(self) -> Policy:
         weights = self.loop.module.network.state_dict()
-        return Policy(self.loop.params, self.spec.env, self.spec.spaces, weights)
+        return Policy(parse_agent(self.spec.agent), self.spec.env, self.spec.spaces, weights)
 
     def resume(self, state: dict[str, Any]) -> None:
         self.monitor.note(f"Resuming from step {state['history']['env_steps']:,}.")
-        exact = self.loop.restore(state)
-        if not exact:
+        exact = True
+        if reason := self.loop.restore(state):
+            exact = False
             self.monitor.note(
-                "The environments did not repeat themselves from their seeds, so new episodes "
-                "start here. The result will differ from an uninterrupted run's."
+                f"{reason}, so new episodes start here. The result will differ from an "
+                "uninterrupted run's."
             )
         if changed := [key for key, x in self.platform.items() if state["platform"].get(key) != x]:
             exact = False
@@ -79,7 +83,6 @@ class Supervisor(Callback):
             devices=[device.index] if device.type == "cuda" else 1,
             plugins=[LightningEnvironment()],  # Keeps SLURM's variables from meaning "distributed".
             max_epochs=1,
-            callbacks=[self],
             logger=self.metrics_logger or False,
             enable_checkpointing=False,
             enable_progress_bar=False,
@@ -89,8 +92,7 @@ class Supervisor(Callback):
         with closing(self._arena):
             try:
                 self._validate_if_due()
-                if len(self.loop):
-                    trainer.fit(self.loop.module, self.loop)
+                trainer.fit(self.loop.module, self._lightning_steps())
                 self._check_losses()
                 if self.settings.keep_replay:
                     self._save()
@@ -103,11 +105,24 @@ class Supervisor(Callback):
                     "The same command carries on from there."
                 ) from None
 
-    def on_train_batch_end(self, *_: Any) -> None:
-        before = self.history.env_steps
-        self.loop.collect()
+    def _lightning_steps(self) -> Iterator[Iterator[Update]]:
+        # Each is a generator that has not begun, so Lightning's fetching ahead changes nothing.
+        while self.history.env_steps < self.settings.steps:
+            yield self._updates()
+
+    def _updates(self) -> Iterator[Update]:
+        settings = self.settings
+        intervals = settings.log_every, settings.checkpoint_every, settings.validation.every
+        for _ in range(_ADVANCES_PER_LIGHTNING_STEP):
+            if (before := self.history.env_steps) >= settings.steps:
+                return
+            events = (before - before % interval + interval for interval in intervals)
+            yield from self.loop.advance(min(settings.steps, *events))
+            self._supervise(before)
+
+    def _supervise(self, before: int) -> None:
         now = self.history.env_steps
-        if len(self.loop.module.update_metrics) >= _MOST_UNCHECKED_UPDATES:
+        if len(self.loop.module.unread_metrics) >= _MOST_UNCHECKED_UPDATES:
             self._check_losses()
         if crossed(before, now, self.settings.log_every):
             self._log_progress()
@@ -119,18 +134,18 @@ class Supervisor(Callback):
 
     def _check_losses(self) -> None:
         """Add the pending updates' metrics to the sums; stop at the first that is not finite."""
-        pending, self.loop.module.update_metrics = self.loop.module.update_metrics, []
-        if not pending:
-            return
-        table = torch.stack([value for row in pending for value in row.values()]).tolist()
-        values = iter(table)
-        for number, row in enumerate(pending, start=self.history.updates - len(pending) + 1):
+        unread = self.loop.module.unread_metrics
+        pending, unread[:] = unread[:], []
+        numbers = [value for _, row in pending for value in row.values()]
+        if numbers and torch.is_tensor(numbers[0]):  # Those of worker processes are plain.
+            numbers = torch.stack(numbers).tolist()
+        values: Iterator[Any] = iter(numbers)
+        for number, (step, row) in enumerate(pending, self.history.updates - len(pending) + 1):
             for name in row:
                 if not math.isfinite(value := next(values)):
                     raise RlpipeError(
-                        f"training diverged: {name} became {value} at step "
-                        f"{self.loop.due_step(number):,} (update {number:,}). Try a lower learning "
-                        "rate or smaller rewards."
+                        f"training diverged: {name} became {value} at step {step:,} (update "
+                        f"{number:,}). Try a lower learning rate or smaller rewards."
                     )
                 self._sums[name] += value
                 self._sums[f"{name}#"] += 1
@@ -142,7 +157,7 @@ class Supervisor(Callback):
             return
         self._check_losses()
         row = {"env_steps": history.env_steps, "seconds": history.seconds}
-        steps = history.env_steps - (last["env_steps"] if last else self.loop.due_step(0))
+        steps = history.env_steps - (last["env_steps"] if last else self.spec.warmup_steps)
         seconds = row["seconds"] - (last["seconds"] if last else 0)
         row["steps_per_second"] = round(steps / max(seconds, 1e-3), 1)
         if (score := history.recent_return()) is not None:
@@ -172,7 +187,7 @@ class Supervisor(Callback):
         row = {"env_steps": step, "seconds": self.history.seconds}
         with self._timed("validation"):
             played = self._arena.play(
-                self.policy().act, seeds, on_step=lambda _: self.monitor.check_stop()
+                self.policy(), seeds, on_step=lambda _: self.monitor.check_stop()
             )
         scores = summarize(played)
         rounds.append(row | {"return": scores["return_mean"], "return_std": scores["return_std"]})
@@ -199,4 +214,4 @@ class Supervisor(Callback):
     def _timed(self, activity: str) -> Iterator[None]:
         started = time.perf_counter()
         yield
-        self.history.seconds_in[activity] += time.perf_counter() - started
+        self.history.spent(activity, time.perf_counter() - started)

@@ -21,10 +21,12 @@ def layers_to_copy(source: Network, target: Network, arm: ArmParams) -> list[str
         if arm.copy_through not in names:
             raise RlpipeError(f"the target has no {arm.copy_through}, only {', '.join(names)}")
         names = names[: names.index(arm.copy_through) + 1]
-    if source.input.spaces.shape != target.input.spaces.shape and "fc1" in names:
+    if source.input.spaces.shape != target.input.spaces.shape and (
+        "fc1" in names or not target.spaces.image
+    ):
         raise RlpipeError(
-            f"fc1 does not fit: it reads observations of shape {source.input.spaces.shape} in the "
-            f"source and {target.input.spaces.shape} in the target"
+            f"{'fc1' if 'fc1' in names else names[0]} does not fit: it reads observations of shape "
+            f"{source.spaces.shape} in the source and {target.spaces.shape} in the target"
         )
     for name in names:
         theirs, ours = _shapes(source.layers().get(name)), _shapes(target.layers()[name])
@@ -43,11 +45,12 @@ def transfer_layers(source: Network, target: Network, arm: ArmParams) -> dict[st
     names = layers_to_copy(source, target, arm)
     for name in names:
         target.layers()[name].load_state_dict(source.layers()[name].state_dict())
-    scaled = [name for name in names if name.startswith("conv")]
+    scaled = [name for name in names if name.startswith(("conv", "encoder"))]
     # Copied convolutions keep the target's mean frame, which removes its own background as the
     # source's did. Copied dense layers expect each feature in the source's units.
-    if not scaled:
+    if not (scaled and target.spaces.image):
         target.input.load_state_dict(source.input.state_dict())
+    if not scaled:
         scaled = [name for name in names if name != list(target.layers())[-1]]
     for name in scaled:
         target.layers()[name].requires_grad_(arm.lr_scale > 0)

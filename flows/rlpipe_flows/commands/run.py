@@ -6,6 +6,7 @@ import signal
 from filelock import FileLock
 
 from rlpipe.errors import Interrupted, RlpipeError
+from rlpipe_flows.lifetime import take_children_along
 from rlpipe_flows.project import Project
 from rlpipe_flows.workspaces import requested_params
 
@@ -34,6 +35,7 @@ def main(
         with get_client(sync_client=True) as client:
             if error := client.api_healthcheck():
                 raise RlpipeError(f"cannot reach Prefect at {client.api_url}: {error}")
+        take_children_along()  # Prefect's private server.
     try:
         pipeline(experiments, seeds, overrides, workspace_id)
     except CancelledRun:

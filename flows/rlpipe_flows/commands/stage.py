@@ -11,6 +11,8 @@ _FORMAT_VERSION = 1  # Of the JSON and CSV files in a stage's folder.
 
 def main(kind: str, name: str, seed: int) -> None:
     project = Project.find()
+    if kind in ("resolve", "probe", "warmup", "train", "evaluate"):  # These run the user's code.
+        sys.path.insert(0, str(project.root))
     if kind == "plan":
         from rlpipe.stages.plan import plan_files
         from rlpipe_flows.planning import plan_project
@@ -29,7 +31,6 @@ def main(kind: str, name: str, seed: int) -> None:
     else:
         from rlpipe_flows.env_stages import run_env_stage
 
-        sys.path.insert(0, str(project.root))
         folder = run_env_stage(project, kind, name, seed)
         _write({folder / "extras" / "format.json": {"version": _FORMAT_VERSION}})
 

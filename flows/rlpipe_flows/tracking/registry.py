@@ -11,7 +11,7 @@ import mlflow.pyfunc
 import numpy as np
 from mlflow.entities import Metric, RunTag
 from mlflow.models import ModelSignature
-from mlflow.types import Schema, TensorSpec
+from mlflow.types import ParamSchema, ParamSpec, Schema, TensorSpec
 
 from rlpipe.files import file_digest, read_csv, read_json, value_digest
 from rlpipe.layout import POLICY_FILE, tracked_metrics
@@ -85,6 +85,7 @@ def _upload(run: TrackedRun, record: dict[str, Any], policy: Path) -> None:
     signature = ModelSignature(
         Schema([TensorSpec(observation, (-1, *spaces["shape"]))]),
         Schema([TensorSpec(action, (-1, *spaces.get("action_shape", ())))]),
+        ParamSchema([ParamSpec("reset", "boolean", False)]),
     )
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
         # The signature is exact, and checking an example would mean importing torch.

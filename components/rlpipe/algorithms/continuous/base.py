@@ -1,18 +1,23 @@
 """Exploring with a deterministic actor, and moving target networks."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rlpipe.algorithms.base import OffPolicyAlgorithm
-from rlpipe.algorithms.continuous.network import Actor, Tower
+from rlpipe.algorithms.base import Metrics, OffPolicyAlgorithm
+from rlpipe.algorithms.continuous.network import Actor
 from rlpipe.algorithms.continuous.params import ContinuousParams
+from rlpipe.compiler import compilable
 from rlpipe.envs.params import Spaces
-from rlpipe.errors import RlpipeError
-from rlpipe.networks.targets import polyak_update, tracked_tensors
+from rlpipe.networks.targets import polyak_update, target_of, tracked_tensors
+from rlpipe.networks.tower import Tower
+from rlpipe.replay.buffer import Batch
+from rlpipe.training.optimizers import descend
+
+M = TypeVar("M", bound=nn.Module)
 
 
 class ContinuousAlgorithm(OffPolicyAlgorithm):
@@ -32,23 +37,32 @@ class ContinuousAlgorithm(OffPolicyAlgorithm):
         self._followers: list[Tensor] = []
         self._leaders: list[Tensor] = []
 
-    def follow(self, target: nn.Module, online: nn.Module) -> None:
-        """Have `finish_update` move `target` towards `online`."""
+    def tower(self, outputs: int, joined: int = 0) -> Tower:
+        params = self.shared
+        tower = Tower(self.spaces, params.network, outputs, joined, params.head_init)
+        return tower.beside(self.network)
+
+    def follower(self, online: M) -> M:
+        """A target network that `update` moves towards `online`."""
+        target = target_of(online)
         self._followers += tracked_tensors(target)
         self._leaders += tracked_tensors(online)
+        return target
 
     def explore(
         self, observations: Tensor, starts: np.ndarray, env_steps: int, rng: np.random.Generator
     ) -> np.ndarray:
         noise = self.shared.noise
-        kept = np.float32(1 - noise.theta if noise.kind == "ou" else 0) * ~starts[:, None]
-        draw = rng.standard_normal((len(starts), self.spaces.action_count), np.float32)
-        self._noise = kept * self._noise + noise.sigma * draw
-        unit = self.network(observations) + torch.from_numpy(self._noise).to(observations.device)
-        actions = self.network.to_env(unit).cpu().numpy()
-        if not np.isfinite(actions).all():  # The environment would get the blame.
-            raise RlpipeError(f"training diverged: an action is not finite at step {env_steps:,}")
-        return actions
+        draw = noise.sigma * rng.standard_normal((len(starts), self._noise.shape[1]), np.float32)
+        if noise.kind == "ou":
+            draw += np.float32(1 - noise.theta) * ~starts[:, None] * self._noise
+        self._noise = draw
+        offsets = torch.from_numpy(draw).to(observations.device)
+        return self._noisy_actions(observations, offsets).cpu().numpy()
+
+    @compilable
+    def _noisy_actions(self, observations: Tensor, noise: Tensor) -> Tensor:
+        return self.network.to_env(self.network(observations) + noise)
 
     def propose(self, observations: Tensor) -> tuple[Tensor, Tensor | float]:
         """The actor's actions, and the saturation penalty to add to its loss."""
@@ -64,22 +78,26 @@ class ContinuousAlgorithm(OffPolicyAlgorithm):
     ) -> Tensor:
         """One step of the actor up the `value` of the critic's outputs."""
         actions, penalty = self.propose(observations)
-        # A batch's own statistics would hide any shift that all its actions share.
-        batch_norm = self.shared.network.norm == "batch"
-        if batch_norm:
-            critic.eval()
-        loss = penalty - value(critic.rate(observations, actions)).mean()
-        if batch_norm:
-            critic.train()
-        optimizer.zero_grad()
-        loss.backward(inputs=[x for group in optimizer.param_groups for x in group["params"]])
-        optimizer.step()
-        return loss.detach()
+        return descend(optimizer, penalty - value(critic.judge(observations, actions)).mean())
 
-    def finish_update(self) -> None:
+    def actor_is_due(self) -> bool:
+        return True
+
+    def learn(self, batch: Batch, with_actor: bool) -> Metrics:
+        """An update, less the move of the target networks. It must be `compilable`."""
+        raise NotImplementedError
+
+    def update(self, batch: Batch, env_steps: int) -> Metrics:
+        with_actor = self.actor_is_due()
         self.updates += 1
-        if self.updates % self.shared.target_every_updates == 0:
+        return self._step(batch, with_actor, self.updates % self.shared.target_every_updates == 0)
+
+    @compilable
+    def _step(self, batch: Batch, with_actor: bool, with_targets: bool) -> Metrics:
+        metrics = self.learn(batch, with_actor)
+        if with_targets:
             polyak_update(self._followers, self._leaders, self.shared.tau)
+        return metrics
 
     def get_extra_state(self) -> dict[str, Any]:
         return {"updates": self.updates, "noise": self._noise}

@@ -5,9 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from rlpipe.algorithms.params import OffPolicyParams
-from rlpipe.envs.params import EnvParams, Spaces
-from rlpipe.networks.params import network_defaults
-from rlpipe.params import Caseless, Fraction, Json, Params, Positive, Real, Steps, Whole
+from rlpipe.params import Caseless, Fraction, Params, Positive, Real, Steps, Whole
 
 
 class NoiseParams(Params):
@@ -22,9 +20,6 @@ class NoiseParams(Params):
 class ContinuousParams(OffPolicyParams):
     action_kinds = ("continuous",)
 
-    replay_capacity: Steps = 1_000_000
-    """Frames in the replay: one per step, and one more per episode. Default: 100,000 for images,
-    else 1,000,000."""
     updates_per_step: Annotated[Positive, Field(le=1000)] = 0.5
     """Updates per environment step, whatever the number of environments."""
     noise: NoiseParams = Field(default_factory=NoiseParams)
@@ -40,7 +35,3 @@ class ContinuousParams(OffPolicyParams):
     """Steps of real reward before bootstrapping. Default: 1 for `naf`, 5 for `d4pg`, else 3."""
     head_init: Positive = 3e-3
     """Final layers start uniform within plus and minus this."""
-
-    def defaults(self, env: EnvParams, spaces: Spaces, steps: int) -> Json:
-        defaults: Json = {"network": network_defaults(self.network, spaces)}
-        return defaults | ({"replay_capacity": 100_000} if spaces.image else {})

@@ -1,19 +1,20 @@
 """D4PG (Barth-Maron et al. 2018)."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from rlpipe.algorithms.base import Metrics
 from rlpipe.algorithms.continuous.base import ContinuousAlgorithm
-from rlpipe.algorithms.continuous.network import Actor, Tower
+from rlpipe.algorithms.continuous.network import Actor
 from rlpipe.algorithms.d4pg.params import D4PGParams
 from rlpipe.envs.params import Spaces
 from rlpipe.losses.categorical import project
 from rlpipe.losses.td import bootstrap
-from rlpipe.networks.targets import target_of
 from rlpipe.replay.buffer import Batch
+from rlpipe.training.optimizers import adam, descend
 from rlpipe.transfer.layers import parameter_groups
 
 
@@ -32,44 +33,34 @@ class D4PG(ContinuousAlgorithm):
     ) -> None:
         super().__init__(params, spaces, network, lr_scales)
         self.atoms, self.ranks = (x.to(network.low.device) for x in make_atoms(params))
-        self.critic = Tower(params, spaces, params.atoms, spaces.action_count).beside(network)
-        self.target_actor, self.target_critic = target_of(network), target_of(self.critic)
-        self.follow(self.target_actor, network)
-        self.follow(self.target_critic, self.critic)
-        groups = parameter_groups(network, params.actor_lr, lr_scales)
-        self.actor_optimizer = torch.optim.Adam(groups, fused=True)
-        self.critic_optimizer = torch.optim.Adam(
-            self.critic.parameters(), params.critic_lr, fused=True
-        )
+        self.critic = self.tower(params.atoms, spaces.action_count)
+        self.target_actor, self.target_critic = self.follower(network), self.follower(self.critic)
+        self.actor_optimizer = adam(parameter_groups(network, params.actor_lr, lr_scales))
+        self.critic_optimizer = adam(self.critic.parameters(), params.critic_lr)
         self.own_optimizers = [self.critic_optimizer, self.actor_optimizer]
 
-    def targets(self, batch: Batch, env_steps: int) -> Tensor:
+    @torch.no_grad()
+    def targets(self, batch: Batch) -> Tensor:
         states = batch.next_observation
         probabilities = self.target_critic.rate(states, self.target_actor(states)).softmax(1)
         positions = bootstrap(batch.reward[:, None], batch.discount[:, None], self.atoms)
         return project(positions, probabilities, self.atoms)
 
-    def update(
-        self, batch: Batch, targets: Callable[[], Tensor], env_steps: int
-    ) -> dict[str, Tensor]:
-        states = batch.observation
+    def learn(self, batch: Batch, with_actor: bool) -> Metrics:
+        states, target = batch.observation, self.targets(batch)
         logits = self.critic.rate(states, self.network.from_env(batch.action))
-        target = targets()
         losses = F.cross_entropy(logits, target, reduction="none")
-        loss = self.batch_loss(batch, losses, losses)
-        self.critic_optimizer.zero_grad()
-        loss.backward()
-        self.critic_optimizer.step()
+        loss = descend(self.critic_optimizer, batch.mean(losses))
         # Ranks are the atoms themselves if those are linear. Otherwise they keep a trace of
         # probability on a huge atom from steering the actor.
         actor_loss = self.climb(
             states, self.critic, self.actor_optimizer, lambda x: x.softmax(1) @ self.ranks
         )
-        self.finish_update()
         mean = target.mean(0)
         return {
-            "loss": loss.detach(),
+            "loss": loss,
             "actor_loss": actor_loss,
             "q": mean @ self.atoms,
             "edge_mass": mean[0] + mean[-1],
+            "errors": losses.detach(),
         }

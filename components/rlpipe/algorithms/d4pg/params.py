@@ -32,7 +32,7 @@ class D4PGParams(ContinuousParams):
         bounded = {"value_min", "value_max"} <= self.model_fields_set
         return defaults | {"spacing": "linear" if bounded else "log"}
 
-    def misfits(self, spaces: Spaces) -> list[str]:
+    def misfits(self, env: EnvParams, spaces: Spaces) -> list[str]:
         low, high = self.value_min, self.value_max
         backwards = [f"value_min: {low:g} is not below value_max, {high:g}"] * (low >= high)
-        return super().misfits(spaces) + backwards
+        return super().misfits(env, spaces) + backwards

@@ -28,7 +28,6 @@ class QNetwork(Network):
         hidden = params.network.hidden
         head = QHead(hidden[-1], spaces.action_count, params.dueling)
         self.add_module(f"fc{len(hidden) + 1}", head)
-        self.action_start = spaces.action_start
 
     def act(self, observations: Tensor) -> Tensor:
-        return self(observations).argmax(1) + self.action_start
+        return self.to_env(self(observations).argmax(1))

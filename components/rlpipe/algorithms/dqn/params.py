@@ -2,21 +2,9 @@
 
 from pydantic import Field
 
-from rlpipe.algorithms.params import OffPolicyParams
+from rlpipe.algorithms.params import DecayParams, OffPolicyParams
 from rlpipe.envs.params import EnvParams, Spaces
-from rlpipe.networks.params import network_defaults
-from rlpipe.params import Fraction, Json, Params, Positive, Steps
-
-
-class DecayParams(Params):
-    """A learning rate that falls linearly, so that the last policy is a settled one."""
-
-    scale: Fraction = 0.1
-    """The final learning rate as a share of `lr`; 1 keeps it constant."""
-    start: Steps = 1
-    """The step at which it starts to fall. Default: half of `train.steps`."""
-    end: Steps = 1
-    """The step at which it reaches its final value. Default: `train.steps`."""
+from rlpipe.params import Fraction, Json, Positive, Steps
 
 
 class DQNParams(OffPolicyParams):
@@ -48,17 +36,12 @@ class DQNParams(OffPolicyParams):
     fifth of `train.steps`."""
 
     def defaults(self, env: EnvParams, spaces: Spaces, steps: int) -> Json:
-        defaults: Json = {"network": network_defaults(self.network, spaces)}
-        if self.lr_decay.scale < 1:
-            defaults["lr_decay"] = {"start": max(1, steps // 2), "end": steps}
+        defaults = super().defaults(env, spaces, steps) | self.lr_decay.defaults(steps)
         if spaces.image:
             defaults |= {"lr": 5e-4, "updates_per_step": 1 / 16, "target_every": 2000}
         if env.atari:
-            defaults |= {"clip_rewards": True, "huber_threshold": 1, "n_step": 3}
-            return defaults | {"replay_capacity": 160_000, "double": False}
+            return defaults | {"huber_threshold": 1, "n_step": 3, "double": False}
         return defaults | {"epsilon_steps": max(1, steps // 5)}
 
-    def misfits(self, spaces: Spaces) -> list[str]:
-        start, end = self.lr_decay.start, self.lr_decay.end
-        backwards = [f"lr_decay.start: {start:,} is after its end, {end:,}"] * (start > end)
-        return super().misfits(spaces) + backwards
+    def misfits(self, env: EnvParams, spaces: Spaces) -> list[str]:
+        return super().misfits(env, spaces) + self.lr_decay.misfits()

@@ -1,0 +1,1 @@
+"""What the on-policy algorithms with a stochastic policy share."""
