@@ -2,6 +2,7 @@
 
 import glob
 import os
+import shutil
 import subprocess
 import sysconfig
 from pathlib import Path
@@ -75,6 +76,13 @@ class Scratch:
 
     def metrics(self, stage: str, run: str, seed: int = 0) -> Any:
         return read_json(self.path(stage, run, "metrics.json", seed))
+
+    def train_afresh(self, run: str) -> Any:
+        """The metrics of a train stage that finds no earlier work."""
+        for folder in (self.root / ".rlpipe" / "runs", self.path("train", run)):
+            shutil.rmtree(folder, ignore_errors=True)
+        self.call("rlpipe", "stage", "train", run, "0")
+        return self.metrics("train", run)
 
     def checkpoints(self, run: str, pattern: str = "step-*.safetensors") -> list[Path]:
         """Files in a run's checkpoint folders, which a running stage may be changing."""

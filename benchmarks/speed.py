@@ -2,13 +2,14 @@
 
 import argparse
 import json
-import shutil
 import statistics
 import sys
 import tempfile
 import time
 from collections import defaultdict
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from rlpipe.files import read_json
 from rlpipe.machine import usable_cores
@@ -32,22 +33,21 @@ def compare(project: Scratch, name: str, rounds: int, thread_counts: list[int]) 
 
     compiling = []
 
-    def timed(side: str, *command: str) -> str:
+    def timed(side: str, work: Callable[..., Any], *arguments: str) -> Any:
         started = time.perf_counter()
-        output = project.call(*command)
+        result = work(*arguments)
         walls[side].append(time.perf_counter() - started)
-        return output
+        return result
 
     for _ in range(rounds):
-        for folder in (project.root / ".rlpipe" / "runs", project.path("train", name)):
-            shutil.rmtree(folder, ignore_errors=True)
-        timed("rlpipe", "rlpipe", "stage", "train", name, "0")
-        ours = project.metrics("train", name)
+        ours = timed("rlpipe", project.train_afresh, name)
         steps = ours["env_steps"] - settings["warmup_steps"]
         rates["rlpipe"].append(steps / (ours["seconds"] - ours["compile_seconds"]))
         compiling.append(ours["compile_seconds"])
         for side, option in sides.items():
-            theirs = json.loads(timed(side, sys.executable, *peer, option).splitlines()[-1])
+            theirs = json.loads(
+                timed(side, project.call, sys.executable, *peer, option).splitlines()[-1]
+            )
             if theirs["updates"] != ours["updates"]:
                 sys.exit(f"unequal work: {theirs['updates']} updates against {ours['updates']}")
             rates[side].append(theirs["steps_per_second"])

@@ -49,3 +49,9 @@ def test_only_long_runs_compile_by_default_and_a_missing_compiler_is_named(lab, 
         lab.single("CartPole-v1", train={"compile": True}).train()
     study = lab.single("CartPole-v1", train={"compile": "auto"}).train()
     assert read_json(study.outputs("train") / "run.json")["platform"]["execution"] == "eager"
+
+
+def test_a_failing_compiler_names_the_way_out(lab, monkeypatch):
+    monkeypatch.setattr("torch._inductor.compile", lambda *_: 1 / 0)
+    with pytest.raises(RlpipeError, match=r"(?s)ZeroDivisionError.*train.compile: false"):
+        lab.single("CartPole-v1", train={"compile": True}).train()

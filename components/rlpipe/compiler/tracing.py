@@ -4,8 +4,8 @@ A small network spends most of an eager update between its operations. `torch.co
 the update at `backward` and `step`, so it is traced whole with `make_fx` and given to Inductor.
 """
 
-import time
 from collections.abc import Callable, Hashable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, cast
 
 import torch
@@ -26,7 +26,8 @@ _OPTIONS = {
 class Compiler:
     def __init__(self, enabled: bool) -> None:
         self.enabled = enabled
-        self.on_compiled: Callable[[float], None] = lambda seconds: None
+        self.around: Callable[[], AbstractContextManager[None]] = nullcontext
+        """Entered for as long as a method is being compiled."""
 
     def install(self, owner: object) -> None:
         """Have `owner`'s `compilable` methods compiled when first called."""
@@ -41,9 +42,8 @@ class Compiler:
             tensors: list[Tensor] = []
             key = _signature(arguments, tensors)
             if key not in variants:
-                started = time.perf_counter()
-                variants[key] = _compile(function, arguments, tensors)
-                self.on_compiled(time.perf_counter() - started)
+                with self.around():
+                    variants[key] = _compile(function, arguments, tensors)
             return variants[key](tensors)
 
         return cast(F, call)

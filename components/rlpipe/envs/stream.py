@@ -40,7 +40,8 @@ class EnvStream:
     def __init__(self, envs: Envs, seed: int, purpose: Purpose, first_step: int = 0) -> None:
         self.envs = envs
         self.count = envs.num_envs
-        self._seed, self._purpose, self._first_step = seed, purpose, first_step
+        self._seed, self._purpose = seed, purpose
+        self.step = first_step  # The run's count, for messages.
         self._seeds = np.zeros(self.count, np.int64)
         self._seeds_drawn = 0
         self._tick = 0
@@ -57,17 +58,13 @@ class EnvStream:
         self._require_finite("observation", self.observations)
 
     @property
-    def _step(self) -> int:
-        return self._first_step + self._tick * self.count
-
-    @property
     def starts(self) -> np.ndarray:
         """Which of `observations` are an episode's first."""
         return self._lengths == 0
 
     def send(self, actions: np.ndarray) -> None:
         if actions.dtype.kind == "f" and not np.isfinite(actions).all():
-            raise RlpipeError(f"training diverged: an action is not finite at step {self._step:,}")
+            raise RlpipeError(f"training diverged: an action is not finite at step {self.step:,}")
         self._actions.append(actions)
         self.envs.send(actions)
 
@@ -76,6 +73,7 @@ class EnvStream:
         actions = self._actions[-1]
         observations, rewards, terminated, truncated, info = self.envs.recv()
         self._tick += 1
+        self.step += self.count
         self._require_finite("reward", rewards)
         self._returns += rewards
         self._lengths += 1
@@ -109,7 +107,7 @@ class EnvStream:
             position = tuple(np.argwhere(~np.isfinite(values))[0])
             raise RlpipeError(
                 f"environment {position[0]} gave a non-finite {what} ({values[position]}) "
-                f"at step {self._step:,}"
+                f"at step {self.step:,}"
             )
 
     def state_dict(self) -> dict[str, Any]:
@@ -128,6 +126,7 @@ class EnvStream:
         """Replay the recorded actions. False if the environments did not repeat themselves."""
         self._seeds, self._seeds_drawn = state["seeds"], state["seeds_drawn"]
         self._tick, self._seeded_at = state["tick"], state["seeded_at"]
+        self.step += self._tick * self.count
         self._actions = list(state["actions"])
         self._returns, self._lengths = state["returns"], state["lengths"]
         self.observations = state["observations"]

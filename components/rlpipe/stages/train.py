@@ -96,7 +96,7 @@ def train(
     with closing(_build_loop(spec, module, device, compiler)) as loop:
         supervisor = Supervisor(spec, loop, checkpoints, platform, logger, monitor)
         history = loop.history
-        compiler.on_compiled = lambda seconds: history.spent("compile", seconds)
+        compiler.around = supervisor.compiling
         if state := checkpoints.load(loop.replay, monitor):
             supervisor.resume(state)
         else:
@@ -112,6 +112,7 @@ def train(
         shutil.copytree(checkpoints.policies, folder / "extras" / "checkpoints")
     metrics = {
         "env_steps": history.env_steps,
+        "episodes": len(history.curve),
         "updates": history.updates,
         "seconds": seconds,
         "steps_per_second": round((history.env_steps - spec.warmup_steps) / seconds, 1),

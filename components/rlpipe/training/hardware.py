@@ -3,8 +3,10 @@
 import platform
 import shutil
 import sys
+import sysconfig
 from importlib.metadata import version
 from itertools import pairwise
+from pathlib import Path
 
 import torch
 
@@ -44,9 +46,12 @@ def suits_helper(network: NetworkParams) -> bool:
 
 
 def choose_compiling(setting: bool | str, device: torch.device) -> bool:
-    possible = device.type == "cpu" and sys.platform == "linux" and bool(shutil.which("g++"))
+    tools = bool(shutil.which("g++")) and Path(sysconfig.get_path("include"), "Python.h").exists()
+    possible = device.type == "cpu" and sys.platform == "linux" and tools
     if setting is True and not possible:
-        raise RlpipeError("train.compile needs Linux, g++ and train.device: cpu. Set it to auto.")
+        raise RlpipeError(
+            "train.compile needs Linux, g++, Python's headers and the CPU. Set it to auto."
+        )
     return bool(setting) and possible
 
 

@@ -34,9 +34,6 @@ class History:
         """Wall time in the loop, summed over resumes, with validation and checkpoints."""
         return round(self._earlier_seconds + time.perf_counter() - self._started, 3)
 
-    def spent(self, activity: str, seconds: float) -> None:
-        self.seconds_in[activity] += seconds
-
     def add_episodes(self, episodes: list[Episode]) -> None:
         self.curve += [(self.env_steps, self.seconds, *episode) for episode in episodes]
 

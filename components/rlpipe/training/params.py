@@ -41,8 +41,9 @@ class TrainParams(Params):
     """Threads for the network, per worker. The count changes the weights, so it never follows
     the machine. Default: 2 for the `nature` encoder, else 1."""
     compile: bool | Literal["auto"] = False
-    """Compile the updates to C++, which takes up to a minute and needs `g++` and the CPU. `auto`
-    does so where it can. Default: `auto` for an MLP with 20,000 updates or more, else off."""
+    """Compile the updates to C++. That takes up to a minute, and needs Linux, `g++`, Python's
+    headers and the CPU; `auto` does so where it can. Default: `auto` for a feed-forward MLP with
+    20,000 updates or more, else off."""
     keep_replay: bool = False
     """Keep the replay and checkpoints of a finished run, so that raising `train.steps` continues
     it."""

@@ -211,7 +211,23 @@ class Supervisor:
             self.metrics_logger.log_metrics(tracked_metrics(table, row), int(row["env_steps"]))
 
     @contextmanager
+    def compiling(self) -> Iterator[None]:
+        if "compile" not in self.history.seconds_in:
+            self.monitor.note("Compiling the updates, which takes up to a minute.")
+        try:
+            with self._timed("compile"):
+                yield
+        except Exception as error:
+            # Not `Interrupted`, since the middle of a step is no place for a checkpoint.
+            if self.monitor.stop_requested:  # The signal reached g++ too.
+                raise RlpipeError("stopped while compiling. The same command carries on.") from None
+            raise RlpipeError(
+                f"cannot compile: {type(error).__name__}: {error!s:.2000}\n"
+                "With train.compile: false, training needs no compiler."
+            ) from error
+
+    @contextmanager
     def _timed(self, activity: str) -> Iterator[None]:
         started = time.perf_counter()
         yield
-        self.history.spent(activity, time.perf_counter() - started)
+        self.history.seconds_in[activity] += time.perf_counter() - started

@@ -153,7 +153,7 @@ def _leg(job: _Job, loop: OnPolicyLoop, until: int) -> _Report:
     history, steps, started = loop.history, job.steps.numpy(), time.monotonic()
     report = _Report([], [])
     while (total := int(steps.sum())) < until and time.monotonic() - started < _LEG_SECONDS:
-        history.env_steps = total
+        history.env_steps = loop.stream.step = total
         steps[job.index] += loop.stream.count
         job.module.training_step(loop.advance(until))
         seconds = time.monotonic() - started
