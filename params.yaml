@@ -23,6 +23,11 @@ experiments:                          # the catalogue; `rlpipe run NAME` builds 
     extends: pong
     env: {variant: mirrored}
 
+  pong_bc:                            # first: rlpipe record pong demos/pong --epsilon 0.02
+    env: {id: ALE/Pong-v5, count: 16, atari: {size: 42, sticky: 0.0}}
+    agent: {algorithm: bc, dataset: demos/pong, gamma: 0.98}
+    train: {steps: 400000, validation: {every: 200000}}
+
   pong_ppo:
     env: {id: ALE/Pong-v5, count: 16, atari: {size: 42, sticky: 0.0}}
     agent: {algorithm: ppo, rollout_steps: 64, epochs: 3, gamma: 0.98, gae_lambda: 0.9}
@@ -69,8 +74,9 @@ experiments:                          # the catalogue; `rlpipe run NAME` builds 
 
   cheetah:
     env: {id: HalfCheetah-v5}
-    agent: {algorithm: ddpg}
-    train: {steps: 200000}
+    agent: {algorithm: ddpg, n_step: 1}
+    warmup: {steps: 10000}
+    train: {steps: 300000}
     evaluate: {episodes: 100}
 
   a3c_preset:                         # the classic settings, with one environment per worker
@@ -88,6 +94,36 @@ experiments:                          # the catalogue; `rlpipe run NAME` builds 
       max_grad_norm: 40
       sum_steps: true
     train: {steps: 10000000}
+
+  breakout_preset:                    # the classic settings
+    env: {id: ALE/Breakout-v5, atari: {size: 80, sticky: 0.0}}
+    agent:
+      algorithm: dqn
+      network: {norm: none, normalize: false, init_gain: 1.414}
+      optimizer: rmsprop
+      lr: 2.5e-4
+      lr_decay: {scale: 1}
+      rmsprop_decay: 0.95
+      optimizer_epsilon: 0.01
+      dueling: false
+      n_step: 1
+      epsilon_end: 0.1
+      epsilon_steps: 1000000
+      epsilon_hold: 1
+      replay_capacity: 500000
+      batch_size: 32
+      updates_per_step: 0.25
+      target_every: 10000
+    warmup: {steps: 50000}
+    train: {steps: 10000000}
+
+  breakout_raw_preset:                # unclipped rewards
+    extends: breakout_preset
+    agent: {transformed_bellman: true, consistency_weight: 1, double: true}
+
+  breakout_soft_preset:
+    extends: breakout_preset
+    agent: {network: {norm: batch}, tau: 0.01, target_every: 1}
 
   ddpg_preset:                        # the classic settings; set `env` to use them elsewhere
     env: {id: Pendulum-v1, count: 1}

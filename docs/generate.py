@@ -41,7 +41,9 @@ def _rows(model: type[BaseModel], prefix: str = "") -> Iterator[str]:
 def reference() -> str:
     extends = "| `extends` | An experiment whose settings this one is merged over. | none |"
     sections = {"`run`": list(_rows(RunParams))}
-    sections["`experiments.NAME`"] = [extends, *_rows(experiment_model(next(iter(ALGORITHMS))))]
+    imports = "| `from` | A policy file or `models:/` URI to take in place of training. | none |"
+    model = experiment_model(next(iter(ALGORITHMS)))
+    sections["`experiments.NAME`"] = [extends, imports, *_rows(model)]
     owners: dict[str, list[str]] = {}
     for name in ALGORITHMS:
         for row in _rows(params_class(name)):
@@ -66,8 +68,8 @@ def schema() -> str:
         if name not in ("RunParams", "TransferRuns", "ArmParams"):
             definition.pop("required", None)  # Any key may come through `extends`.
         properties = definition.get("properties", {})
-        if "agent" in properties:
-            properties["extends"] = {"type": "string"}
+        if "train" in properties:
+            properties |= {key: {"type": "string"} for key in ("extends", "from")}
         for short, form in {"size": "integer", "wrappers": "array"}.items():
             if short in properties:
                 properties[short] = {"anyOf": [{"type": form}, properties[short]]}

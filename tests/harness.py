@@ -3,11 +3,14 @@
 import itertools
 from pathlib import Path
 
+import numpy as np
 import torch
 from safetensors.torch import load_file
 
 from rlpipe.config.checks import check_params
-from rlpipe.files import read_csv, read_json, to_json
+from rlpipe.demonstrations.recording import record
+from rlpipe.envs.params import EnvParams
+from rlpipe.files import read_csv, read_json, to_json, value_digest
 from rlpipe.layout import Models
 from rlpipe.monitor import Monitor
 from rlpipe.params import deep_merge
@@ -140,3 +143,26 @@ class Lab:
     def single(self, env_id, steps=800, seed=0, **sections):
         """A study of one experiment, named x."""
         return self.study(params({"x": experiment(env_id, steps, **sections)}, seeds=[seed]))
+
+    def demonstrations(self, env):
+        """A dataset of perfect play for a one-step toy, else of random play."""
+        folder, env = self.folder / value_digest(env)[:8], EnvParams(**env)
+        if not folder.exists():
+            player, episodes = (Oracle(env.id), 40) if env.id.startswith("toys:") else (None, 4)
+            record(player, env, folder, episodes, Monitor())
+        return str(folder)
+
+
+class Oracle:
+    memory_size = 0
+
+    def __init__(self, env_id):
+        self.env_id = env_id
+
+    def step(self, observations, memory):
+        answers = (
+            observations[:, -1, 0, -1] > 100 if "Side" in self.env_id else observations[:, -1] > 0
+        )
+        if "Aiming" in self.env_id:
+            return np.float32([[3, -15], [5, -25]])[answers.astype(int)], memory
+        return answers + 5 * ("Choice" in self.env_id), memory

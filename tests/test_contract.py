@@ -9,8 +9,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from harness import Listener, same_course, same_tensors, update
-from rlpipe.algorithms.params import OnPolicyParams
+from rlpipe.algorithms.params import OfflineParams, OnPolicyParams
 from rlpipe.algorithms.registry import ALGORITHMS, params_class, parse_agent
+from rlpipe.demonstrations.dataset import Demonstrations
 from rlpipe.envs.factory import make_envs
 from rlpipe.envs.seeds import Purpose
 from rlpipe.envs.stream import EnvStream
@@ -44,11 +45,25 @@ SOLVED = {"discrete": 1, "continuous": 0.95}  # The tiny tasks pay at most 1.
 BRIEF = {
     "a3c": {"synchronous": True, "rollout_steps": 2, "lr": 1e-2},
     "ppo": {"rollout_steps": 16, "lr": 3e-3},
+    "bc": {"batch_size": 8, "lr": 3e-3},
 }
 # Settings that bring state, or a code path, of their own.
 RANKED = {"prioritized": {"alpha": 0.6}}
 OPTIONS = {
-    "dqn": {"target_every": 90, "epsilon_steps": 100, **RANKED},
+    "dqn": {
+        "target_every": 90,
+        "epsilon_steps": 100,
+        "epsilon_end": 0.5,
+        "epsilon_hold": 50,
+        "head_only_steps": 130,
+        "distributional": True,
+        "consistency_weight": 1,
+        "optimizer": "graves",
+        "momentum": 0.5,
+        "tau": 0.5,
+        **RANKED,
+    },
+    "bc": {"value_weight": 1, "network": {"norm": "batch"}},
     "ddpg": {"twin_critics": True, "target_noise": 0.2, "actor_every_updates": 3, **RANKED},
     "naf": {"noise": {"kind": "ou"}, "network": {"norm": "batch"}, **RANKED},
     "d4pg": {"tau": 1, "target_every_updates": 7, "noise": {"kind": "ou"}},
@@ -64,6 +79,8 @@ def study_of(lab, algorithm, task, steps=800, seed=0, options=False, kind=None, 
     env = TASKS[kind or model.action_kinds[0]][task]
     agent = {"algorithm": algorithm} | BRIEF.get(algorithm, {})
     agent |= OPTIONS.get(algorithm, {}) if options else {}
+    if issubclass(model, OfflineParams):
+        agent["dataset"] = lab.demonstrations(env | sections.get("env", {}))
     agent |= {k: x for k, x in sections.pop("agent", {}).items() if k in model.model_fields}
     return lab.single(env["id"], steps, seed, **deep_merge({"env": env, "agent": agent}, sections))
 
@@ -111,7 +128,8 @@ def test_resumes_bit_identically(lab, monkeypatch, algorithm, task, options):
     broken.train()
     assert broken.weights().read_bytes() == whole.weights().read_bytes()
     for table in ("curve", "validation", "progress"):
-        assert broken.table(table) == whole.table(table) != []
+        assert broken.table(table) == whole.table(table)
+        assert whole.table(table) or (algorithm, table) == ("bc", "curve")
     resumes = read_json(broken.outputs("train") / "run.json")["resumes"]
     assert [x["exact"] for x in resumes] == [True, True]
 
@@ -145,7 +163,7 @@ def test_a_traced_update_does_what_the_eager_one_does(lab, monkeypatch, algorith
         ).train()
         for setting in (False, True)
     )
-    assert len(graphs) >= 2
+    assert len(graphs) >= (1 if algorithm == "bc" else 2)  # The others compile acting too.
     same_course(traced, eager)
 
 
@@ -177,7 +195,7 @@ def test_an_update_stays_on_the_device(lab, monkeypatch, algorithm, task):
     agent = parse_agent(spec.agent)
     module = build_module(spec, study.warm_up(), None, torch.device("meta"))
     draw = rollout_on_device if isinstance(agent, OnPolicyParams) else replay_on_device
-    batches = draw(module, agent, spec)
+    batches = (lesson_on_device if isinstance(agent, OfflineParams) else draw)(module, agent, spec)
     with OnlyOnDevice() as mode:
         for step in (0, 10**6):
             metrics = update(module, batches(), step)
@@ -196,6 +214,12 @@ def rollout_on_device(module, agent, spec):
     rollout = Rollout(frames, actions, rewards, rewards > 0, memory, cuts)
     batch = next(iter(module.batches(rollout, np.random.default_rng(0))))
     return lambda: batch
+
+
+def lesson_on_device(module, agent, spec):
+    data = Demonstrations(agent, spec.env, spec.spaces, np.random.default_rng(0))
+    lesson = data.lesson(np.arange(8), torch.device("meta"))
+    return lambda: lesson
 
 
 def replay_on_device(module, agent, spec):

@@ -4,6 +4,8 @@ import pytest
 
 from rlpipe.envs.factory import complete, make_envs
 from rlpipe.envs.params import EnvParams
+from rlpipe.envs.seeds import Purpose
+from rlpipe.envs.stream import EnvStream
 from rlpipe.errors import RlpipeError
 
 
@@ -74,9 +76,57 @@ def test_wrappers_apply(lab):
         ({"id": "CartPole-v1", "variant": "mirrored"}, "needs images"),
         ({"id": "CartPole-v1", "wrappers": ["NormalizeObservation"]}, "would not be saved"),
         ({"id": "CartPole-v1", "wrappers": ["pathlib:Path"]}, "not a gymnasium.Wrapper"),
+        ({"id": "ALE/Pong-v5", "atari": {"mode": 7}}, r"mode: pong has \[0, 1\], not 7"),
         ({"id": "Pong-v4"}, "random number of frames"),
     ],
 )
 def test_an_env_that_cannot_work_is_refused(lab, env, message):
     with pytest.raises(RlpipeError, match=message):
         lab.single(env["id"], env=env)
+
+
+STILL = {"size": 42, "sticky": 0, "noops": 0}
+
+
+@pytest.mark.parametrize("game", ["Pong", "SpaceInvaders"])
+def test_a_game_stepped_from_python_is_the_native_one(game):
+    settings = {"id": f"ALE/{game}-v5", "max_episode_steps": 200}
+    native = frames_after(190, **settings, atari=STILL)
+    ours = frames_after(200, **settings, atari=STILL | {"mode": 0})
+    for first, second in zip(native, ours, strict=False):
+        assert np.abs(first[0].astype(int) - second[0]).max() <= 1
+        assert first[1] == second[1]
+    assert any(step[1] for step in ours) and ours[-1][3].all() and not ours[-1][0][0, :3].any()
+
+
+@pytest.mark.parametrize("change", [{"atari": STILL | {"mode": 3}}, {"kwargs": {"difficulty": 1}}])
+def test_modes_and_difficulties_change_the_game(change):
+    settings = {"id": "ALE/SpaceInvaders-v5", "atari": STILL}
+    usual, changed = frames_after(90, **settings), frames_after(90, **settings | change)
+    assert np.abs(usual[-1][0].astype(int) - changed[-1][0]).max() > 10
+
+
+def test_inverted_and_noisy_frames_keep_their_place_in_the_stack():
+    settings = {"id": "ALE/Pong-v5", "max_episode_steps": 6}
+    plain, inverted, noisy = (
+        np.concatenate([x[0] for x in frames_after(8, **settings, variant=variant)]).astype(int)
+        for variant in (None, "inverted", "noisy")
+    )
+    shown = plain.any((2, 3))
+    assert not shown.all() and not inverted[~shown].any() and not noisy[~shown].any()
+    np.testing.assert_array_equal(inverted[shown], 255 - plain[shown])
+    np.testing.assert_array_equal(noisy[4, :3], noisy[3, 1:])
+    noise = noisy - plain
+    assert (noise.min(), noise.max()) == (-16, 16) and (noise[4, 3] != noise[3, 3]).mean() > 0.9
+
+
+@pytest.mark.parametrize("atari", [{}, {"mode": 1}])
+def test_noise_and_sticky_actions_repeat_after_a_restore(atari):
+    env = EnvParams(id="ALE/Pong-v5", variant="noisy", max_episode_steps=9, atari=atari)
+    first, second = (EnvStream(make_envs(env, 2), 0, Purpose.TRAIN) for _ in range(2))
+    first.envs.reseed_after = 12
+    first.start()
+    for step in range(31):
+        first.send(np.array([step % 6, 2]))
+        first.receive()
+    assert second.restore(first.state_dict())

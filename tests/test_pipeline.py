@@ -66,6 +66,49 @@ def test_a_run_ends_with_scores_a_report_and_registered_models(built):
     assert data.metrics["evaluate/return_mean"] == 1
 
 
+def test_a_transfers_verdict_is_in_the_summary_the_report_and_mlflow(built):
+    (transfer,) = read_json(built.root / "models/report/summary.json")["transfers"]
+    assert transfer["source_cost"]["env_steps"] == 800
+    verdict = "too few seeds to tell"
+    assert transfer["verdict"] == verdict and f"against scratch: {verdict}" in built.output
+    assert verdict in (built.root / "models/report/index.html").read_text()
+    data = next(run.data for run in runs_of(built) if run.info.run_name == "a-a-frozen-0")
+    assert data.tags["transfer.verdict"] == verdict
+    assert data.metrics["transfer/area"] == transfer["area"]["difference"]
+    assert data.metrics["transfer/source_env_steps"] == 800
+
+
+def test_a_moved_alias_and_a_new_recording_rerun_what_they_feed(project):
+    client = mlflow_of(project)
+    client.set_registered_model_alias("a", "best", "1")
+    assert "Recorded 40 episodes" in project.call("rlpipe", "record", "a", "shown", "--episodes=40")
+    raw = copy.deepcopy(PARAMS)
+    raw["experiments"]["b"] = {"from": "models:/a@best"}
+    raw["experiments"]["c"] = experiment(
+        "toys:Side-v0", agent={"algorithm": "bc", "dataset": "shown", "batch_size": 8}
+    )
+    raw["run"]["experiments"] += ["b", "c"]
+    raw["run"]["transfer"]["sources"] = ["b"]
+    project.write(raw)
+    project.call("dvc", "repro")
+    policy = project.path("train", "a", "policy.safetensors")
+    record = read_json(project.path("train", "b-a-frozen", "run.json"))
+    assert record["source_policy"] == file_digest(policy)
+    assert project.metrics("train", "c")["held_out_accuracy"] == 1
+    assert [project.metrics("evaluate", run)["return_mean"] for run in "bc"] == [1, 1]
+
+    other = client.get_model_version("a-a-frozen", "1")
+    client.set_registered_model_alias(
+        "a", "best", client.create_model_version("a", other.source).version
+    )
+    shutil.rmtree(project.root / "shown")
+    project.call("rlpipe", "record", str(policy), "shown", "--episodes=41")
+    status = project.call("rlpipe", "status")
+    assert "policy_sha256" in status and "dataset shown" in status
+    output = project.call("dvc", "repro", "transfer", "train")
+    assert worked(output) == ["train@b-0", "train@c-0", "transfer@b-a-frozen-0"]
+
+
 def test_dvc_shows_metrics_and_plots(project):
     shown = json.loads(project.call("dvc", "metrics", "show", "--json"))[""]["data"]
     assert shown["models/evaluate/a/0/metrics.json"]["data"]["return_mean"] == 1

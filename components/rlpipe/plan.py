@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from rlpipe.envs.params import EnvParams
+from rlpipe.envs.params import EnvParams, Spaces
 from rlpipe.params import Json, Params, deep_merge
 from rlpipe.transfer.params import ArmParams
 
@@ -17,11 +17,22 @@ class Run(Params):
     arm: str | None = None
 
 
+class Imported(Params):
+    """The policy that an experiment's `from` named when the plan was made."""
+
+    location: str
+    sha256: str
+    spaces: Spaces
+
+
 class Plan(Params):
     seeds: list[int]
     runs: list[Run]
     experiments: dict[str, Json]
     """The settings that the user chose, in their canonical spelling."""
+    imports: dict[str, Imported]
+    dataset_steps: dict[str, int]
+    """The size of each experiment's demonstrations."""
     arms: dict[str, ArmParams]
     sources: dict[str, dict[str, dict[str, str]]]
     """Per experiment and stage, digests of the code and data that the stage reads."""
@@ -36,6 +47,9 @@ class Plan(Params):
 
     def run(self, name: str) -> Run:
         return next(run for run in self.runs if run.name == name)
+
+    def threshold(self, experiment: str) -> float | None:
+        return self.experiments[experiment].get("evaluate", {}).get("threshold")
 
     def seeded_runs(self) -> Iterator[tuple[Run, int]]:
         return ((run, seed) for run in self.runs for seed in self.seeds)

@@ -1,7 +1,6 @@
 """Trained policies: one file each, loadable without the environment."""
 
 import os
-from importlib.metadata import entry_points
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,16 +12,14 @@ from rlpipe.algorithms.params import AgentParams
 from rlpipe.algorithms.registry import ALGORITHMS, build_network, parse_agent
 from rlpipe.envs.params import EnvParams, Spaces
 from rlpipe.errors import RlpipeError
-from rlpipe.layout import POLICY_FILE
 from rlpipe.machine import usable_cores
 from rlpipe.networks.network import Network
 from rlpipe.plugins import agent_references, import_trusted
+from rlpipe.policy_files import FORMAT, VERSION, located
 from rlpipe.tensorfile import read_state, write_state
 
 if TYPE_CHECKING:
     from gymnasium.vector import VectorEnv
-
-_FORMAT, _VERSION = "policy", 1
 
 
 class Policy:
@@ -34,8 +31,10 @@ class Policy:
         env: EnvParams,
         spaces: Spaces,
         weights: dict[str, torch.Tensor],
+        cost: dict[str, int],
     ) -> None:
-        self.agent, self.env, self.spaces = agent, env, spaces
+        """`cost` counts the `env_steps` or `demonstration_steps` that it learnt from."""
+        self.agent, self.env, self.spaces, self.cost = agent, env, spaces, cost
         with torch.random.fork_rng(devices=[]):  # Initialising layers draws random numbers.
             self.network: Network = build_network(agent, spaces).eval().requires_grad_(False)
         self.network.load_state_dict(weights)
@@ -87,6 +86,11 @@ class Policy:
             actions, state = self.network.step(torch.from_numpy(batch), state, not deterministic)
         return actions.numpy(), state.numpy()
 
+    def trusted_env(self) -> EnvParams:
+        """The environment's settings, once the modules that they name may be imported."""
+        import_trusted([self.env.id, *(wrapper.name for wrapper in self.env.wrappers)])
+        return self.env
+
     def make_env(self, count: int = 1, seed: int | None = None) -> "VectorEnv":
         """The training environment with its preprocessing, as a Gymnasium vector environment.
 
@@ -95,8 +99,7 @@ class Policy:
         from rlpipe.envs.factory import make_envs
         from rlpipe.envs.seeds import Purpose, derive_seed
 
-        import_trusted([self.env.id, *(wrapper.name for wrapper in self.env.wrappers)])
-        envs = make_envs(self.env, count, usable_cores())
+        envs = make_envs(self.trusted_env(), count, usable_cores())
         if seed is not None:
             seeds = np.array([derive_seed(seed, Purpose.USER, index) for index in range(count)])
             envs.reseed(seeds, np.ones(count, bool))
@@ -108,20 +111,18 @@ class Policy:
             "agent": self.agent.model_dump(mode="json"),
             "env": self.env.model_dump(mode="json"),
             "spaces": self.spaces.model_dump(mode="json"),
+            "cost": self.cost,
         }
-        write_state(path, _FORMAT, _VERSION, {"about": about, **self.network.state_dict()})
+        write_state(path, FORMAT, VERSION, {"about": about, **self.network.state_dict()})
 
 
 def load_policy(source: str | os.PathLike[str]) -> Policy:
     """Load a policy file, a run's folder, or a registry URI such as `models:/pong/1`."""
-    scheme, is_uri, _ = str(source).partition(":/")
-    if is_uri and (sources := entry_points(group="rlpipe.policy_sources", name=scheme)):
-        return sources[scheme].load()(str(source))
-    path = Path(source)
-    weights = read_state(path / POLICY_FILE if path.is_dir() else path, _FORMAT, _VERSION)
+    with located(source) as path:
+        weights = read_state(path, FORMAT, VERSION)
     about = weights.pop("about")
     import_trusted(classes := agent_references(about["agent"]))
     if about["agent"]["algorithm"] not in (*ALGORITHMS, *classes):
-        raise RlpipeError(f"{path} holds an unknown algorithm, {about['agent']['algorithm']}")
+        raise RlpipeError(f"{source} holds an unknown algorithm, {about['agent']['algorithm']}")
     env, spaces = EnvParams(**about["env"]), Spaces(**about["spaces"])
-    return Policy(parse_agent(about["agent"]), env, spaces, weights)
+    return Policy(parse_agent(about["agent"]), env, spaces, weights, about["cost"])

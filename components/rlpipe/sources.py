@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from rlpipe.algorithms.registry import ALGORITHMS
+from rlpipe.demonstrations.params import dataset_folder
 from rlpipe.envs.params import EnvParams
 from rlpipe.errors import RlpipeError
 from rlpipe.files import file_digest, value_digest
@@ -105,7 +106,7 @@ class CodeReader:
 class Sources:
     def __init__(self, project: Path) -> None:
         self.project = project
-        self._data: dict[str, str] = {}
+        self._data: dict[Path, str] = {}
         self._ours = CodeReader([_PACKAGE_ROOT], ours=True)
         # Editable installs and PYTHONPATH hold code that the user edits; site-packages does not.
         fixed = [sysconfig.get_path(key) for key in ("stdlib", "purelib", "platlib")]
@@ -137,18 +138,23 @@ class Sources:
             theirs = self._theirs.closure(named)
             ours += self._theirs.imports(theirs)
         digests = {"rlpipe": self.own_code(*ours)} | _labelled(theirs)
+        if stage == "train" and (dataset := experiment["agent"].get("dataset")):
+            folder = dataset_folder(dataset, self.project)
+            digests[f"dataset {dataset}"] = self._digest_once(folder)
         return digests | self.of_env(env_of(experiment, stage))
 
     def of_env(self, env: EnvParams) -> dict[str, str]:
         """Digests of the user's modules, and of the files that `files` or `kwargs` name."""
         digests = _labelled(self._theirs.closure(module for _, module in named_modules(env)))
-        arguments = _strings([env.kwargs, *(wrapper.kwargs for wrapper in env.wrappers)])
+        arguments = strings_in([env.kwargs, *(wrapper.kwargs for wrapper in env.wrappers)])
         named = [text for text in arguments if os.path.isfile(self.project / text)]
-        for name in (*env.files, *named):
-            if name not in self._data:
-                self._data[name] = _data_digest(self.project / name)[:16]
-            digests[f"file {name}"] = self._data[name]
-        return digests
+        paths = {f"file {name}": self.project / name for name in (*env.files, *named)}
+        return digests | {label: self._digest_once(path) for label, path in paths.items()}
+
+    def _digest_once(self, path: Path) -> str:
+        if path not in self._data:
+            self._data[path] = _data_digest(path)[:16]
+        return self._data[path]
 
 
 def _labelled(modules: dict[str, str]) -> dict[str, str]:
@@ -162,12 +168,12 @@ def named_modules(env: EnvParams) -> Iterator[tuple[str, str]]:
             yield key, name.rpartition(":")[0]
 
 
-def _strings(value: object) -> Iterator[str]:
+def strings_in(value: object) -> Iterator[str]:
     if isinstance(value, str):
         yield value
     elif isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
-            yield from _strings(item)
+            yield from strings_in(item)
 
 
 def _data_digest(path: Path) -> str:

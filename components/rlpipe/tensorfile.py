@@ -5,9 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
 
 from rlpipe.errors import RlpipeError
 from rlpipe.files import atomically, require_version
@@ -21,6 +19,9 @@ class DamagedFile(RlpipeError):
 
 def write_state(path: Path, kind: str, version: int, state: dict[str, Any]) -> None:
     """Atomically store JSON values, tensors and arrays. A tensor is named by its key path."""
+    import torch  # Planning reads headers, and must start at once.
+    from safetensors.torch import save_file
+
     tensors: dict[str, torch.Tensor] = {}
 
     def encode(value: Any, name: str) -> Any:
@@ -42,10 +43,15 @@ def write_state(path: Path, kind: str, version: int, state: dict[str, Any]) -> N
             raise RlpipeError(f"cannot write {path}: {error}") from error
 
 
-def read_state(path: Path, kind: str, version: int, mapped: bool = False) -> dict[str, Any]:
-    """With `mapped`, tensors still refer to the file, which saves copying short-lived ones."""
+def read_state(
+    path: Path, kind: str, version: int, mapped: bool = False, only: str | None = None
+) -> dict[str, Any]:
+    """With `mapped`, tensors still refer to the file, which saves copying short-lived ones.
+
+    `only` reads just that key, which holds no tensor.
+    """
     try:
-        with safe_open(path, "pt") as file:
+        with safe_open(path, "numpy" if only else "pt") as file:
 
             def decode(value: Any) -> Any:
                 match value:
@@ -63,6 +69,7 @@ def read_state(path: Path, kind: str, version: int, mapped: bool = False) -> dic
             if header.get("format") != kind:
                 raise DamagedFile(f"{path} is not an rlpipe {kind} file")
             require_version(path, header["version"], version)
-            return decode(header["state"])
+            items = header["state"]["dict"]
+            return {key: decode(x) for key, x in items if only in (None, key)}
     except (SafetensorError, FileNotFoundError, json.JSONDecodeError) as error:
         raise DamagedFile(f"cannot read the {kind} file {path}: {error}") from error

@@ -45,6 +45,19 @@ def _parser() -> argparse.ArgumentParser:
         "accept", "Keep existing results and checkpoints after a harmless edit or upgrade.", True
     )
 
+    record = command("record", "Store a policy's episodes as a Minari dataset.", True)
+    record.add_argument(
+        "source", metavar="POLICY", help="a run's name, a policy file or a models:/ URI"
+    )
+    record.add_argument("folder", type=Path, metavar="DIR", help="the new dataset's folder")
+    record.add_argument("--episodes", type=int, default=20, help="default: %(default)s")
+    record.add_argument(
+        "--epsilon", type=float, default=0.0, help="chance of a random action; default: 0"
+    )
+    record.add_argument(
+        "--seed", type=int, default=0, help="chooses the episodes, and a named run's policy"
+    )
+
     clean = command("clean", "Free working state.")
     clean.add_argument(
         "--all", dest="everything", action="store_true", help="unfinished runs and kept replays too"

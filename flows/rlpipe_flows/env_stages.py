@@ -54,6 +54,11 @@ def _explain(error: Exception, label: str, kind: str) -> str:
 
 def _run(project: Project, plan: Plan, kind: str, run: Run, seed: int, monitor: Monitor) -> None:
     models, experiment = project.models, plan.experiments[run.experiment]
+    if kind == "train" and (imported := plan.imports.get(run.experiment)):
+        from rlpipe_flows.training import run_import
+
+        run_import(project, run, seed, imported.location)
+        return
     planned = plan.sources[run.experiment][kind]
 
     def require_unchanged(found: dict[str, str]) -> None:

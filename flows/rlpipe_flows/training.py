@@ -10,8 +10,9 @@ from pathlib import Path
 from rlpipe.files import file_digest, read_json, value_digest, write_json
 from rlpipe.layout import POLICY_FILE, Models
 from rlpipe.monitor import Monitor
+from rlpipe.params import Json
 from rlpipe.plan import Run
-from rlpipe.stages.params import TrainSpec
+from rlpipe.stages.params import ImportSpec, TrainSpec
 from rlpipe_flows.locks import holding, if_free
 from rlpipe_flows.project import Project
 from rlpipe_flows.run_state import RunState, lock_text
@@ -35,6 +36,26 @@ def _git_commit(root: Path) -> str | None:
         return None
     command = ["git", "rev-parse", "--verify", "--quiet", "HEAD"]
     return subprocess.run(command, cwd=root, capture_output=True, text=True).stdout.strip() or None
+
+
+def _identity(project: Project, run: Run, run_id: str, source: Path | None) -> Json:
+    return {
+        "id": run_id,
+        "name": run.name,
+        "git_commit": _git_commit(project.root),
+        "workspace": project.workspace_id,
+        "source_policy": file_digest(source) if source else None,
+    }
+
+
+def run_import(project: Project, run: Run, seed: int, location: str) -> None:
+    from rlpipe.stages.imports import import_policy
+
+    spec = read_json(project.models.spec("train", run.name, seed))
+    folder = project.models.outputs("train", run.name, seed)
+    import_policy(ImportSpec(**spec), location, folder)
+    identity = _identity(project, run, value_digest([run.name, spec])[:32], None)
+    write_json(folder / "run.json", read_json(folder / "run.json") | identity)
 
 
 def run_training(
@@ -63,13 +84,7 @@ def _train(
     about = state.about()
     spec = TrainSpec.model_validate(about["spec"])
     warmup, source = _inputs(project.models, run, spec.seed)
-    identity = {
-        "id": about["id"],
-        "name": run.name,
-        "git_commit": _git_commit(project.root),
-        "workspace": project.workspace_id,
-        "source_policy": file_digest(source) if source else None,
-    }
+    identity = _identity(project, run, about["id"], source)
     # The tracker starts first, so that it imports MLflow while this process imports Lightning.
     with Feed(project, identity | {"spec": about["spec"]}, monitor) as feed:
         from rlpipe.stages.train import train

@@ -1,7 +1,7 @@
 """What an algorithm offers the loops."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from lightning.pytorch import LightningModule
@@ -96,4 +96,21 @@ class OnPolicyAlgorithm(Algorithm):
 
     def batches(self, rollout: Rollout, rng: np.random.Generator) -> Iterable[Any]:
         """What to `update` on, in order."""
+        raise NotImplementedError
+
+
+class Lesson(NamedTuple):
+    """Demonstrated steps; the first axis of every tensor is the batch."""
+
+    observation: Tensor
+    action: Tensor
+    value: Tensor
+    """The discounted return that followed."""
+
+
+class OfflineAlgorithm(Algorithm):
+    """Learns from `Lesson`s, and never explores."""
+
+    def grade(self, lesson: Lesson) -> Metrics:
+        """Means that say how well the policy fits steps that it has not learnt from."""
         raise NotImplementedError

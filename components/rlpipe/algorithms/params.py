@@ -123,3 +123,20 @@ class OnPolicyParams(AgentParams):
 
     def update_rate(self, envs: int) -> float:
         return 1 / max(1, self.batch_rows(envs))
+
+
+class OfflineParams(AgentParams):
+    """The settings that the offline loop reads."""
+
+    dataset: Annotated[str, Field(min_length=1)]
+    """A Minari dataset: its folder, or its id in Minari's own folder. Changing it retrains."""
+    batch_size: Annotated[Whole, Field(ge=2, le=65536)] = 128
+    """Demonstrated steps per update. Each counts as one of `train.steps`."""
+    held_out: Annotated[Real, Field(gt=0, le=0.5)] = 0.1
+    """Share of the steps that is only used to measure the fit."""
+
+    def batch_rows(self, envs: int) -> int:
+        return self.batch_size
+
+    def update_rate(self, envs: int) -> float:
+        return 1 / self.batch_size

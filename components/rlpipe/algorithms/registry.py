@@ -36,6 +36,7 @@ ALGORITHMS = {
     "a3c": _entry("A3C", "actor_critic.network:ActorCritic"),
     "ppo": _entry("PPO", "actor_critic.network:ActorCritic"),
     "sac": _entry("SAC", "sac.network:SquashedActor"),
+    "bc": _entry("BC", "bc.network:Imitator"),
 }
 
 

@@ -8,8 +8,9 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from rlpipe.algorithms.params import AgentParams
+from rlpipe.algorithms.params import AgentParams, OfflineParams
 from rlpipe.algorithms.registry import ALGORITHMS, params_class
+from rlpipe.config.imports import import_experiment, unusable_keys
 from rlpipe.config.messages import Finding, findings
 from rlpipe.config.params import (
     MAX_RUNS,
@@ -19,12 +20,14 @@ from rlpipe.config.params import (
     budget_problems,
     experiment_model,
 )
+from rlpipe.demonstrations.params import dataset_folder, read_metadata
 from rlpipe.envs.factory import complete
 from rlpipe.envs.params import EnvParams
 from rlpipe.errors import ParamsError, RlpipeError, suggestion
 from rlpipe.params import REFERENCE, Json, canonical, deep_merge
+from rlpipe.plan import Imported
 from rlpipe.plugins import find_class, import_named
-from rlpipe.sources import find_module, named_modules
+from rlpipe.sources import find_module, named_modules, strings_in
 from rlpipe.transfer.params import ArmParams
 
 M = TypeVar("M", bound=BaseModel)
@@ -38,6 +41,8 @@ class Config:
     run: RunParams
     experiments: dict[str, Experiment[AgentParams]]
     arms: dict[str, ArmParams]
+    imports: dict[str, Imported]
+    dataset_steps: dict[str, int]
 
 
 def check_params(raw: object, root: Path, problems: list[str] | None = None) -> Config:
@@ -65,6 +70,8 @@ def _count(value: Any) -> int | None:
 class _Checker:
     def __init__(self, root: Path, problems: list[str]) -> None:
         self.root, self.problems = root, problems
+        self.imports: dict[str, Imported] = {}
+        self.dataset_steps: dict[str, int] = {}
 
     def check(self, raw: Json) -> Config | None:
         for key in raw:
@@ -82,11 +89,25 @@ class _Checker:
         transfers = len(transfer.sources) * len(transfer.targets) * len(transfer.arms)
         if (runs := (len(run.experiments) + transfers) * len(run.seeds)) > MAX_RUNS:
             self.problems.append(f"run: asks for {runs:,} runs, and the limit is {MAX_RUNS:,}")
+        for target in transfer.targets:
+            if target in self.imports:
+                self.problems.append(f"run.transfer.targets: '{target}' is imported, not trained")
+            elif experiment := experiments.get(target):
+                self.check_arms(experiment.agent, {x: arms.get(x) for x in transfer.arms})
         return Config(
             run,
             {name: x for name, x in experiments.items() if x and name in listed},
             {name: x for name, x in arms.items() if x and name in transfer.arms},
+            self.imports,
+            self.dataset_steps,
         )
+
+    def check_arms(self, agent: AgentParams, arms: dict[str, ArmParams | None]) -> None:
+        for name, arm in arms.items():
+            if arm:
+                self.parse(
+                    type(agent), deep_merge(agent.chosen(), arm.agent), "arms", name, "agent"
+                )
 
     def parse(self, model: type[M], value: object, *prefix: str) -> M | None:
         try:
@@ -161,6 +182,10 @@ class _Checker:
             merged = deep_merge(merged, self.catalogue[ancestor])
         merged.pop("extends", None)
         merged = {"env": {}, "agent": {}, "train": {}} | merged
+        if merged.get("from") is None:
+            merged.pop("from", None)
+        elif not (merged := self.imported(chain, merged, listed)):
+            return None
 
         algorithm = str(canonical(_dig(merged, ("agent", "algorithm"))))
         found = self.class_problems(merged["agent"]) if listed else []
@@ -184,6 +209,8 @@ class _Checker:
         texts += self.env_problems(merged["env"], listed)
         if isinstance(over := _dig(merged, ("evaluate", "env")), dict) and over and not texts:
             texts += self.evaluation_env_problems(merged["env"], over, listed)
+        if listed and experiment and name not in self.imports:
+            texts += self.dataset_problems(name, experiment.agent)
         for text in texts:
             path, _, reason = text.partition(": ")
             found.append(Finding(tuple(path.split(".")), reason))
@@ -195,6 +222,36 @@ class _Checker:
                 authors = (x for x in chain if _dig(self.catalogue[x], finding.path) is not None)
                 self.problems.append(finding.at("experiments", next(authors, name)))
         return experiment
+
+    def imported(self, chain: list[str], merged: Json, listed: bool) -> Json:
+        """`merged` with what its policy says. Empty if that is not read, or cannot be."""
+        importer = next(name for name in chain if "from" in self.catalogue[name])
+        if not (isinstance(merged["from"], str) and merged["from"]):
+            self.problems.append(f"experiments.{importer}.from: should be a path or a models:/ URI")
+            return {}
+        if not listed:
+            return {}
+        try:
+            named = set(strings_in(self.catalogue))
+            merged, self.imports[chain[0]] = import_experiment(merged, self.root, named)
+        except (RlpipeError, OSError) as error:
+            self.problems.append(f"experiments.{importer}.from: {error}")
+            return {}
+        for name in chain[: chain.index(importer) + 1]:
+            self.problems += [
+                f"experiments.{name}.{key}: a policy that comes `from` elsewhere is not trained"
+                for key in unusable_keys(self.catalogue[name], merged["agent"])
+            ]
+        return merged
+
+    def dataset_problems(self, name: str, agent: AgentParams) -> list[str]:
+        if isinstance(agent, OfflineParams):
+            try:
+                metadata = read_metadata(dataset_folder(agent.dataset, self.root))
+            except RlpipeError as error:
+                return [f"agent.dataset: {error}"]
+            self.dataset_steps[name] = metadata["total_steps"]
+        return []
 
     def class_problems(self, agent: object) -> list[Finding]:
         """Imports the user's algorithm and encoder, if there are any."""

@@ -36,7 +36,7 @@ def findings(model: type[BaseModel], error: ValidationError) -> Iterator[Finding
         if kind == "missing":
             yield Finding(path, "is required", missing=True)
         elif kind == "extra_forbidden":
-            keys = _keys_at(model, path[:-1]) + ["extends"] * (
+            keys = _keys_at(model, path[:-1]) + ["extends", "from"] * (
                 "env" in model.model_fields and len(path) == 1
             )
             hint = suggestion(path[-1], keys) or f" The keys here are {', '.join(keys)}."

@@ -5,15 +5,20 @@ from typing import Any
 import numpy as np
 from ale_py.vector_env import AtariVectorEnv
 from gymnasium.envs.registration import EnvSpec
+from gymnasium.spaces import Box
 from gymnasium.vector import AutoresetMode
+from gymnasium.vector.utils import batch_space
 
 from rlpipe.envs.params import AtariParams, EnvParams
+from rlpipe.envs.variants import VariantStacks
 from rlpipe.errors import RlpipeError
 
 _KWARGS = {
     "repeat_action_probability": "sticky",
     "frameskip": "frame_skip",
     "full_action_space": "full_action_space",
+    "mode": "mode",
+    "difficulty": "difficulty",
 }
 
 
@@ -29,7 +34,7 @@ def complete_atari(env: EnvParams, spec: EnvSpec) -> EnvParams:
     if env.wrappers:
         raise RlpipeError("env.wrappers: ALE's vector environment takes none; use env.atari")
     kwargs: dict[str, Any] = spec.kwargs | env.kwargs
-    settings = {ours: kwargs[theirs] for theirs, ours in _KWARGS.items()}
+    settings: dict[str, Any] = {ours: kwargs.get(theirs) for theirs, ours in _KWARGS.items()}
     settings |= (env.atari or AtariParams()).model_dump(exclude_none=True)
     if not isinstance(settings["frame_skip"], int):
         raise RlpipeError(
@@ -67,30 +72,45 @@ class AtariEnvs(AtariVectorEnv):
             full_action_space=bool(atari.full_action_space),
             img_height=atari.size[0],
             img_width=atari.size[1],
-            stack_num=env.stack,
+            stack_num=1 if env.variant else env.stack,
             frameskip=atari.frame_skip,
             noop_max=atari.noops,
             use_fire_reset=atari.fire,
             reward_clipping=False,
         )
-        self._mirrored = env.variant == "mirrored"
-
-    def _view(self, frames: np.ndarray) -> np.ndarray:
-        return frames[..., ::-1].copy() if self._mirrored else frames
+        self._stacks = None
+        if env.variant:
+            self._stacks = VariantStacks(env.variant, (count, env.stack, *atari.size))
+            self.single_observation_space = Box(0, 255, (env.stack, *atari.size), np.uint8)
+            self.observation_space = batch_space(self.single_observation_space, count)
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> Any:
         observations: Any
         observations, info = super().reset(seed=seed, options=options)
-        return self._view(observations), info
+        if not self._stacks:
+            return observations, info
+        mask = (options or {}).get("reset_mask", np.ones(self.num_envs, bool))
+        if seed is not None:
+            seeds = seed + np.arange(mask.sum()) if np.isscalar(seed) else seed
+            for index, own in zip(np.flatnonzero(mask), seeds, strict=True):
+                self._stacks.seed(int(index), own)
+        return self._stacks.restart(observations[:, 0], mask), info
 
     def reseed(self, seeds: np.ndarray, mask: np.ndarray) -> np.ndarray:
         return self.reset(seed=seeds[mask], options={"reset_mask": mask})[0]
 
     def recv(self) -> Any:
+        observations: Any
         observations, rewards, terminated, truncated, info = super().recv()
-        if "final_obs" in info:
-            info["final_obs"] = self._view(info["final_obs"])
-        return self._view(observations), rewards, terminated, truncated, info
+        if self._stacks:
+            frames, ended = observations[:, 0], terminated | truncated
+            if ended.any():
+                outcomes = np.where(ended[:, None, None], info["final_obs"][:, 0], frames)
+                info["final_obs"] = self._stacks.push(outcomes)
+                observations = self._stacks.restart(frames, ended)
+            else:
+                observations = self._stacks.push(frames)
+        return observations, rewards, terminated, truncated, info
 
     def step(self, actions: np.ndarray) -> Any:
         self.send(np.asarray(actions))

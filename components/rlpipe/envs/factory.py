@@ -7,8 +7,10 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_id, parse_env_id
 from gymnasium.spaces import Box, Discrete
+from gymnasium.wrappers import TimeLimit
 
 from rlpipe.envs.atari import AtariEnvs, complete_atari, is_atari
+from rlpipe.envs.cartridge import Cartridge
 from rlpipe.envs.params import EnvParams, Spaces
 from rlpipe.envs.python import PythonEnvs, is_image
 from rlpipe.errors import RlpipeError, suggestion
@@ -49,12 +51,18 @@ def complete(env: EnvParams) -> EnvParams:
 def make_envs(env: EnvParams, count: int, threads: int = 1) -> Envs:
     """`count` environments. `threads` bounds the emulator threads and never changes a result."""
     env = complete(env)
-    if env.atari:
-        return AtariEnvs(env, find_spec(env.id).kwargs["game"], count, threads)
-    return PythonEnvs(env, count)
+    if not (atari := env.atari):
+        return PythonEnvs(env, count)
+    game, limit = find_spec(env.id).kwargs["game"], env.max_episode_steps
+    if atari.mode is None and atari.difficulty is None:
+        return AtariEnvs(env, game, count, threads)
+    assert limit
+    envs = PythonEnvs(env, count, lambda _: TimeLimit(Cartridge(game, atari), limit))
+    envs.reseed_after = AtariEnvs.reseed_after
+    return envs
 
 
-def _describe_actions(space: Any) -> dict[str, Any]:
+def describe_actions(space: Any) -> dict[str, Any]:
     if isinstance(space, Discrete):
         count, start = int(space.n), int(space.start)
         return {"action_kind": "discrete", "action_count": count, "action_start": start}
@@ -80,7 +88,7 @@ def describe_spaces(envs: Envs, env: EnvParams) -> Spaces:
         shape=envs.single_observation_space.shape or (),
         image=is_image(envs.single_observation_space),
         stack=complete(env).stack or 1,
-        **_describe_actions(envs.single_action_space),
+        **describe_actions(envs.single_action_space),
     )
 
 

@@ -22,6 +22,10 @@ class AtariParams(Params):
     """Press FIRE once at an episode's start."""
     full_action_space: bool | None = None
     """Offer all 18 actions. Default: the id's (no)."""
+    mode: Annotated[Whole, Field(ge=0)] | None = None
+    """The cartridge's game variation. With this or `difficulty`, games are stepped from Python."""
+    difficulty: Annotated[Whole, Field(ge=0)] | None = None
+    """The console's difficulty switches."""
 
     @field_validator("size", mode="before")
     @classmethod
@@ -56,8 +60,9 @@ class EnvParams(Params):
     """Latest frames in an observation. Default: 4 for Atari, else 1."""
     max_episode_steps: Steps | None = None
     """Time limit of an episode, in steps. Default: the id's."""
-    variant: Annotated[Literal["mirrored"], Caseless] | None = None
-    """`mirrored` flips images left to right."""
+    variant: Annotated[Literal["mirrored", "inverted", "noisy"], Caseless] | None = None
+    """Changes images: `mirrored` flips them left to right, `inverted` makes negatives, and `noisy`
+    moves each pixel of each frame by up to 16 grey levels."""
     atari: AtariParams | None = None
     """Preprocessing for Atari ids."""
 

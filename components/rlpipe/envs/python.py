@@ -1,6 +1,7 @@
 """Any other Gymnasium environment, stepped in this process."""
 
 import pkgutil
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
@@ -10,6 +11,7 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from gymnasium.wrappers import FlattenObservation, FrameStackObservation, TransformObservation
 
 from rlpipe.envs.params import EnvParams
+from rlpipe.envs.variants import Variant
 from rlpipe.errors import RlpipeError
 
 
@@ -49,7 +51,7 @@ def make_wrapped(env: EnvParams) -> gym.Env:
     return made
 
 
-def _channels_first(image: np.ndarray) -> np.ndarray:
+def channels_first(image: np.ndarray) -> np.ndarray:
     if image.ndim == 2:
         return image[None]
     return np.moveaxis(image, -1, 0) if image.shape[-1] < image.shape[0] else image
@@ -64,8 +66,9 @@ def _transform(env: gym.Env, change: Any) -> gym.Env:
 
 def _preprocess(made: gym.Env, env: EnvParams) -> gym.Env:
     if is_image(made.observation_space):
-        columns = slice(None, None, -1 if env.variant == "mirrored" else 1)
-        made = _transform(made, lambda image: _channels_first(np.asarray(image))[..., columns])
+        made = _transform(made, lambda image: channels_first(np.asarray(image)))
+        if env.variant:
+            made = Variant(made, env.variant)
     elif env.variant:
         raise RlpipeError(f"env.variant: {env.variant} needs images, and {env.id} gives none")
     else:
@@ -90,10 +93,11 @@ class PythonEnvs(SyncVectorEnv):
 
     reseed_after = 512
 
-    def __init__(self, env: EnvParams, count: int) -> None:
+    def __init__(
+        self, env: EnvParams, count: int, make: Callable[[EnvParams], gym.Env] = make_wrapped
+    ) -> None:
         super().__init__(
-            [lambda: _preprocess(make_wrapped(env), env)] * count,
-            autoreset_mode=AutoresetMode.SAME_STEP,
+            [lambda: _preprocess(make(env), env)] * count, autoreset_mode=AutoresetMode.SAME_STEP
         )
 
     def reseed(self, seeds: np.ndarray, mask: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ class Purpose(IntEnum):
     EVALUATE = 4
     LEARN = 5
     USER = 6
+    RECORD = 7
 
 
 def derive_seed(seed: int, purpose: Purpose, index: int = 0) -> int:

@@ -33,6 +33,10 @@ class Played:
     """A time limit ended it."""
     trace: Any = field(default_factory=hashlib.sha256)
     """A digest of its actions, rewards and last observation: equal for a repeated game."""
+    observations: list[np.ndarray] = field(default_factory=list)
+    """This, `actions` and `rewards` are filled only while the episode is being recorded."""
+    actions: list[np.ndarray] = field(default_factory=list)
+    rewards: list[float] = field(default_factory=list)
 
 
 class Arena:
@@ -54,11 +58,15 @@ class Arena:
         seeds: Sequence[int],
         epsilon: float = 0.0,
         on_step: Callable[[int], None] = lambda finished: None,
+        record: Callable[[Played], None] | None = None,
     ) -> list[Played]:
-        """One episode per seed. Without `player`, every action is random."""
+        """One episode per seed. Without `player`, every action is random.
+
+        `record` is given each finished episode with its steps.
+        """
         episodes = [Played(seed) for seed in seeds]
         waiting = iter(episodes)
-        seats = [_Seat(env, episode) for env, episode in zip(self.envs, waiting, strict=False)]
+        seats = [_Seat(*pair, bool(record)) for pair in zip(self.envs, waiting, strict=False)]
         finished = 0
         while seats:
             greedy = _choose(player, seats) if player else None
@@ -70,8 +78,11 @@ class Arena:
             for seat in [seat for seat in seats if seat.receive(self.cap)]:
                 finished += 1
                 seats.remove(seat)
+                if record:
+                    record(done := seat.episode)
+                    done.observations, done.actions, done.rewards = [], [], []
                 if episode := next(waiting, None):
-                    seats.append(_Seat(seat.env, episode))
+                    seats.append(_Seat(seat.env, episode, bool(record)))
             on_step(finished)
         return episodes
 
@@ -83,8 +94,8 @@ class Arena:
 class _Seat:
     """One environment playing one episode."""
 
-    def __init__(self, env: Envs, episode: Played) -> None:
-        self.env, self.episode = env, episode
+    def __init__(self, env: Envs, episode: Played, recording: bool) -> None:
+        self.env, self.episode, self.recording = env, episode, recording
         self.observation = env.reseed(np.array([episode.seed]), np.ones(1, bool))
         self.memory: np.ndarray | None = None
         self.rng = np.random.default_rng([episode.seed, 1])
@@ -94,6 +105,9 @@ class _Seat:
         if self.observation.dtype.kind == "f" and not np.isfinite(self.observation).all():
             raise self._non_finite("observation")
         self.episode.trace.update(np.asarray(action).tobytes())
+        if self.recording:
+            self.episode.observations.append(self.observation[0].copy())
+            self.episode.actions.append(action[0])
         self.env.send(action)
 
     def receive(self, cap: int) -> bool:
@@ -105,10 +119,16 @@ class _Seat:
             raise self._non_finite("reward")
         episode.total_reward += float(reward[0])
         episode.trace.update(reward.tobytes())
+        outcome = self.observation[0]
         if terminated[0] or truncated[0]:
-            episode.trace.update(np.asarray(info["final_obs"][0]).tobytes())
+            outcome = np.asarray(info["final_obs"][0])
+            episode.trace.update(outcome.tobytes())
         episode.capped = bool(not terminated[0] and (truncated[0] or episode.length >= cap))
-        return bool(terminated[0]) or episode.capped
+        over = bool(terminated[0]) or episode.capped
+        if self.recording:
+            episode.rewards.append(float(reward[0]))
+            episode.observations += [outcome.copy()] * over
+        return over
 
     def _non_finite(self, what: str) -> RlpipeError:
         return RlpipeError(

@@ -1,7 +1,21 @@
 """Value distributions on a fixed set of atoms (Bellemare et al. 2017)."""
 
+import math
+
 import torch
 from torch import Tensor
+
+from rlpipe.losses.params import AtomParams
+
+
+def make_atoms(params: AtomParams) -> tuple[Tensor, Tensor]:
+    """The atoms, and the evenly spaced numbers that they come from."""
+    low, high = params.value_min, params.value_max
+    if params.spacing == "linear":
+        return (torch.linspace(low, high, params.atoms),) * 2
+    low, high = (math.copysign(math.log1p(abs(end)), end) for end in (low, high))
+    ranks = torch.linspace(low, high, params.atoms)
+    return ranks.sign() * ranks.abs().expm1(), ranks
 
 
 def project(positions: Tensor, probabilities: Tensor, atoms: Tensor) -> Tensor:

@@ -13,19 +13,6 @@ def _fold_width(x: Tensor, factor: int) -> Tensor:
     return rows.permute(0, 3, 1, 2)
 
 
-class Conv(nn.Conv2d):
-    """Convolution and ReLU."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        assert self.bias is not None
-        weight, bias = self.weight.to(input.dtype), self.bias.to(input.dtype)
-        down, across = self.stride
-        if across > 1 and input.shape[3] % across == 0 and weight.shape[3] % across == 0:
-            # The same sums without a horizontal stride, for which oneDNN's kernels are faster.
-            input, weight, across = _fold_width(input, across), _fold_width(weight, across), 1
-        return F.conv2d(input, weight, bias, (down, across)).relu_()
-
-
 class BatchNorm(nn.BatchNorm1d):
     """Uses and records a batch's statistics only while it is itself being trained.
 
@@ -41,11 +28,34 @@ class BatchNorm(nn.BatchNorm1d):
 _NORMS = {"layer": nn.LayerNorm, "batch": BatchNorm}
 
 
+def _like(bias: Tensor | None, x: Tensor) -> Tensor | None:
+    return None if bias is None else bias.to(x.dtype)
+
+
+class Conv(nn.Conv2d):
+    """Convolution, optional batch norm, and ReLU."""
+
+    def __init__(
+        self, channels: int, filters: int, kernel: int, stride: int, batch_norm: bool = False
+    ) -> None:
+        super().__init__(channels, filters, kernel, stride, bias=not batch_norm)
+        self.norm = BatchNorm(filters) if batch_norm else None
+
+    def forward(self, input: Tensor) -> Tensor:
+        weight = self.weight.to(input.dtype)
+        down, across = self.stride
+        if across > 1 and input.shape[3] % across == 0 and weight.shape[3] % across == 0:
+            # The same sums without a horizontal stride, for which oneDNN's kernels are faster.
+            input, weight, across = _fold_width(input, across), _fold_width(weight, across), 1
+        x = F.conv2d(input, weight, _like(self.bias, input), (down, across))
+        return (x if self.norm is None else self.norm(x.float()).to(x.dtype)).relu_()
+
+
 class Dense(nn.Linear):
     """Linear map, optional normalisation, and ReLU. Images are flattened channels last."""
 
     def __init__(self, inputs: int, units: int, norm: str) -> None:
-        super().__init__(inputs, units)
+        super().__init__(inputs, units, bias=norm != "batch")
         self.norm = None if norm == "none" else _NORMS[norm](units)
         self._cast: tuple[int, Tensor] | None = None
 
@@ -61,7 +71,7 @@ class Dense(nn.Linear):
         x = input if input.dim() == 2 else input.movedim(1, -1).flatten(1)
         if joined is not None:
             x = torch.cat([x, joined.to(x.dtype)], 1)
-        x = F.linear(x, self._weight_like(x), self.bias.to(x.dtype))
+        x = F.linear(x, self._weight_like(x), _like(self.bias, x))
         if self.norm is not None:
             x = self.norm(x.float()).to(x.dtype)
         return x.relu_()

@@ -20,6 +20,14 @@ CONVOLUTIONS: dict[str, tuple[tuple[int, int, int], ...]] = {
 }
 
 
+def _initialised(layer: Conv | Dense, gain: float | None) -> nn.Module:
+    if gain:
+        nn.init.orthogonal_(layer.weight, gain)
+        if layer.bias is not None:
+            nn.init.zeros_(layer.bias)
+    return layer
+
+
 class Network(nn.Sequential):
     """`input`, then `conv1`... or `encoder` if any, then `fc1`...; an algorithm appends its head.
 
@@ -40,16 +48,18 @@ class Network(nn.Sequential):
         layers: OrderedDict[str, nn.Module] = OrderedDict(input=Normalizer(spaces))
         shape = spaces.shape
         for number, (filters, kernel, stride) in enumerate(CONVOLUTIONS.get(params.encoder, ()), 1):
-            layers[f"conv{number}"] = Conv(shape[0], filters, kernel, stride)
+            conv = Conv(shape[0], filters, kernel, stride, params.norm == "batch")
+            layers[f"conv{number}"] = _initialised(conv, params.init_gain)
             shape = (filters, *((side - kernel) // stride + 1 for side in shape[1:]))
-            layers[f"conv{number}"].to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            conv.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         if params.encoder not in CONVOLUTIONS:
             theirs = find_class(params.encoder, "torch.nn:Module")
             layers["encoder"] = Encoder(theirs(shape, **params.encoder_kwargs))
             with torch.no_grad():
                 shape = layers["encoder"](torch.zeros(1, *shape)).shape[1:]
         for number, units in enumerate(params.hidden, 1):
-            layers[f"fc{number}"] = Dense(math.prod(shape) + joined, units, params.norm)
+            dense = Dense(math.prod(shape) + joined, units, params.norm)
+            layers[f"fc{number}"] = _initialised(dense, params.init_gain)
             shape, joined = (units,), 0
         if spaces.image:
             layers["input"].to(memory_format=torch.channels_last)  # type: ignore[call-overload]

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field, JsonValue
 
 from rlpipe.envs.params import Spaces
-from rlpipe.params import REFERENCE, Caseless, Json, Params, Whole
+from rlpipe.params import REFERENCE, Caseless, Json, Params, Positive, Whole
 
 _LEAST_SIDE = {"nature": 36, "compact": 18}
 
@@ -29,7 +29,11 @@ class NetworkParams(Params):
     """Units of the hidden layers `fc1`, `fc2`, ... Default: [512] for `nature`, [128, 128]
     for `mlp`, else [256]."""
     norm: Annotated[Literal["none", "layer", "batch"], Caseless] = "layer"
-    """Normalisation inside the hidden fully connected layers: `layer`, `batch` or `none`."""
+    """`layer` normalises the hidden fully connected layers; `batch` those and the conv layers,
+    which then have no biases; `none`."""
+    init_gain: Positive | None = None
+    """Conv and hidden layers start orthogonal with this gain, and with zero biases. Default:
+    PyTorch's uniform start."""
     normalize: bool = True
     """Centre and scale observations by the warm-up's statistics. If off, pixels go to [0, 1] and
     vectors stay as they are."""

@@ -38,7 +38,7 @@ def evaluate(spec: EvaluateSpec, policy_path: Path, folder: Path, monitor: Monit
             "noops": atari.noops,
             "frame_skip": atari.frame_skip,
             "fire_on_reset": atari.fire,
-        }
+        } | atari.model_dump(include={"mode", "difficulty"}, exclude_none=True)
     protocol |= arena.env.model_dump(
         include={"variant", "kwargs", "wrappers"}, exclude_defaults=True
     )

@@ -51,6 +51,15 @@ class TrainSpec(AgentSpec):
     arm: ArmParams | None = None
 
 
+class ImportSpec(AgentSpec):
+    """Takes the place of a `TrainSpec` in an experiment with `from`."""
+
+    spaces: Spaces
+    seed: int
+    agent: Json
+    policy_sha256: str
+
+
 class EvaluateSpec(AgentSpec):
     seed: int
     episodes: int
@@ -60,12 +69,12 @@ class EvaluateSpec(AgentSpec):
 class Needs(Params):
     """What one run of an experiment asks of a machine."""
 
-    threads: int
-    workers: int
-    replay_bytes: int
-    warmup_bytes: int
-    checkpoint_bytes: int
-    keeps_checkpoints: bool
+    threads: int = 1
+    workers: int = 0
+    replay_bytes: int = 0
+    warmup_bytes: int = 0
+    checkpoint_bytes: int = 0
+    keeps_checkpoints: bool = False
 
     @property
     def memory_bytes(self) -> int:

@@ -24,11 +24,14 @@ def make_plan(config: Config, project: Path, accepted: dict[str, Json]) -> Plan:
         seeds=config.run.seeds,
         runs=runs,
         experiments=experiments,
+        imports=config.imports,
+        dataset_steps=config.dataset_steps,
         arms=config.arms,
         sources={
             name: {
                 stage: sources.of_stage(stage, experiment)
                 for stage in ("probe", "warmup", "train", "evaluate")
+                if not (stage == "train" and name in config.imports)
             }
             for name, experiment in experiments.items()
         },

@@ -4,18 +4,26 @@ import math
 from collections.abc import Mapping
 from pathlib import Path
 
-from rlpipe.algorithms.params import AgentParams, OffPolicyParams, OnPolicyParams
+from rlpipe.algorithms.params import AgentParams, OfflineParams, OffPolicyParams, OnPolicyParams
 from rlpipe.algorithms.registry import ALGORITHMS, build_network, params_class
 from rlpipe.config.params import Experiment, budget_problems, experiment_model
 from rlpipe.envs.params import Spaces
 from rlpipe.errors import ParamsError, RlpipeError
 from rlpipe.files import value_digest
 from rlpipe.layout import Models
-from rlpipe.params import Json, with_defaults
-from rlpipe.plan import Plan, Run, env_of
+from rlpipe.params import Json, deep_merge, with_defaults
+from rlpipe.plan import Imported, Plan, Run, env_of
 from rlpipe.plugins import agent_references, import_named
 from rlpipe.replay.params import replay_bytes
-from rlpipe.stages.params import EvaluateSpec, Needs, Probe, Spec, TrainSpec, WarmupSpec
+from rlpipe.stages.params import (
+    EvaluateSpec,
+    ImportSpec,
+    Needs,
+    Probe,
+    Spec,
+    TrainSpec,
+    WarmupSpec,
+)
 from rlpipe.training.params import CHECKPOINTS_KEPT
 
 Settled = Experiment[AgentParams]
@@ -85,6 +93,9 @@ def _misfits(experiment: Settled, spaces: Spaces) -> list[str]:
         problems += budget_problems(warmup, None, agent.replay_capacity)
         if warmup < (least := count * agent.n_step):
             problems.append(f"warmup.steps: needs at least env.count x agent.n_step = {least:,}")
+    elif isinstance(agent, OfflineParams):
+        if warmup < train.steps < (least := warmup + count + agent.batch_size):
+            problems.append(f"train.steps: needs {least:,} for the warm-up and one batch")
     elif warmup < train.steps < (least := warmup + count * (_stored_steps(agent) + 1)):
         problems.append(f"train.steps: needs {least:,} for the warm-up and one rollout")
     if agent.worker_processes():
@@ -105,31 +116,40 @@ def _stored_steps(agent: AgentParams) -> int:
     return agent.rollout_steps if isinstance(agent, OnPolicyParams) else 0
 
 
-def _transfer_misfits(
-    plan: Plan, settled: Mapping[str, Settled], probes: Mapping[str, Probe]
-) -> list[str]:
-    problems = []
-    for run in plan.runs:
-        if run.arm and run.source and run.source in settled and run.experiment in settled:
-            import torch  # Only a study with transfers pays for this import.
+def _import_misfits(imported: Imported, spaces: Spaces) -> list[str]:
+    problem = f"env: it has {spaces}, and the policy needs {imported.spaces}"
+    return [problem] * (spaces != imported.spaces)
 
-            from rlpipe.transfer.layers import layers_to_copy
 
-            with torch.device("meta"):
-                source, target = (
-                    build_network(settled[name].agent, probes[name].spaces)
-                    for name in (run.source, run.experiment)
-                )
-            try:
-                layers_to_copy(source, target, plan.arms[run.arm])
-            except RlpipeError as error:
-                problems.append(f"arms.{run.arm}, from {run.source} to {run.experiment}: {error}")
-    return problems
+def _settle_transfer(
+    plan: Plan, run: Run, settled: Mapping[str, Settled], probes: Mapping[str, Probe]
+) -> tuple[Settled, list[str]]:
+    """The target's settings under the run's arm, and why they or its layers do not fit."""
+    import torch  # Only a study with transfers pays for this import.
+
+    from rlpipe.transfer.layers import layers_to_copy
+
+    assert run.arm and run.source
+    arm, probe = plan.arms[run.arm], probes[run.experiment]
+    over = {"agent": arm.agent, "warmup": settled[run.experiment].warmup.model_dump()}
+    experiment = settle(deep_merge(plan.experiments[run.experiment], over), probe)
+    problems = _misfits(experiment, probe.spaces)
+    if not problems:
+        with torch.device("meta"):
+            source = build_network(settled[run.source].agent, probes[run.source].spaces)
+            target = build_network(experiment.agent, probe.spaces)
+        try:
+            layers_to_copy(source, target, arm)
+        except RlpipeError as error:
+            problems.append(str(error))
+    where = f"arms.{run.arm}, from {run.source} to {run.experiment}"
+    return experiment, [f"{where}: {text}" for text in problems]
 
 
 def _specs(plan: Plan, run: Run, seed: int, experiment: Settled, spaces: Spaces) -> dict[str, Spec]:
     env, sources = experiment.env, plan.sources[run.experiment]
-    warmup_steps = _round_up(experiment.warmup.steps, env.count)
+    imported = plan.imports.get(run.experiment)
+    warmup_steps = _round_up(1 if imported else experiment.warmup.steps, env.count)
     classes, copied = (
         agent_references(plan.experiments[name]["agent"]) if name else []
         for name in (run.experiment, run.source)
@@ -138,17 +158,6 @@ def _specs(plan: Plan, run: Run, seed: int, experiment: Settled, spaces: Spaces)
     if experiment.evaluate.env:
         evaluation_env = env_of(plan.experiments[run.experiment], "evaluate")
     specs: dict[str, Spec] = {
-        "train": TrainSpec(
-            env=env,
-            sources=sources["train"],
-            classes=classes + copied,
-            spaces=spaces,
-            seed=seed,
-            warmup_steps=warmup_steps,
-            agent=experiment.agent.model_dump(mode="json"),
-            train=experiment.train,
-            arm=plan.arms[run.arm] if run.arm else None,
-        ),
         "evaluate": EvaluateSpec(
             env=evaluation_env,
             sources=sources["evaluate"],
@@ -158,19 +167,29 @@ def _specs(plan: Plan, run: Run, seed: int, experiment: Settled, spaces: Spaces)
             epsilon=experiment.evaluate.epsilon,
         ),
     }
+    shared: Json = {"env": env, "spaces": spaces, "seed": seed}
+    learner: Json = {"classes": classes + copied, "agent": experiment.agent.model_dump(mode="json")}
+    if imported:
+        specs["train"] = ImportSpec(**shared, **learner, policy_sha256=imported.sha256)
+    else:
+        specs["train"] = TrainSpec(
+            **shared,
+            **learner,
+            sources=sources["train"],
+            warmup_steps=warmup_steps,
+            train=experiment.train,
+            # The arm's agent settings are in `agent` by now.
+            arm=plan.arms[run.arm].model_copy(update={"agent": {}}) if run.arm else None,
+        )
     if not run.arm:
+        with_replay = isinstance(experiment.agent, OffPolicyParams) and not imported
         specs["warmup"] = WarmupSpec(
-            env=env,
-            sources=sources["warmup"],
-            spaces=spaces,
-            seed=seed,
-            steps=warmup_steps,
-            with_replay=isinstance(experiment.agent, OffPolicyParams),
+            **shared, sources=sources["warmup"], steps=warmup_steps, with_replay=with_replay
         )
     return specs
 
 
-def _needs(experiment: Settled, probe: Probe) -> Needs:
+def _needs(experiment: Settled, probe: Probe, dataset_steps: int) -> Needs:
     train, per_step = experiment.train, 1 + 1 / probe.random_score["length_mean"]
     agent, spaces = experiment.agent, probe.spaces
     if isinstance(agent, OffPolicyParams):
@@ -180,7 +199,7 @@ def _needs(experiment: Settled, probe: Probe) -> Needs:
         saved = min(train.steps, capacity + CHECKPOINTS_KEPT * train.checkpoint_every) * per_step
     else:  # Stacks are kept whole, and learning converts them all to floats.
         frames = _stored_steps(agent) * experiment.env.count * spaces.stack
-        held, warmup, saved = 8 * frames, 0, CHECKPOINTS_KEPT * frames
+        held, warmup, saved = 8 * frames + dataset_steps, 0, CHECKPOINTS_KEPT * frames
     return Needs(
         threads=train.threads * max(1, agent.worker_processes()),
         workers=agent.worker_processes(),
@@ -193,21 +212,28 @@ def _needs(experiment: Settled, probe: Probe) -> Needs:
 
 def resolve_files(plan: Plan, probes: Mapping[str, Probe], models: Models) -> dict[Path, Json]:
     """What the stage writes for the experiments in `probes`."""
-    settled, problems = {}, []
+    settled, problems, needs = {}, [], {}
     for name, probe in probes.items():
         experiment = settle(plan.experiments[name], probe)
-        if misfits := _misfits(experiment, probe.spaces):
-            problems += [f"experiments.{name}.{text}" for text in misfits]
+        if imported := plan.imports.get(name):
+            misfits, needs[name] = _import_misfits(imported, probe.spaces), Needs()
         else:
+            misfits = _misfits(experiment, probe.spaces)
+            needs[name] = _needs(experiment, probe, plan.dataset_steps.get(name, 0))
+        problems += [f"experiments.{name}.{text}" for text in misfits]
+        if not misfits:
             settled[name] = experiment
-    if problems := problems + _transfer_misfits(plan, settled, probes):
+    for run in plan.runs:
+        if run.source in settled and run.experiment in settled:
+            settled[run.name], misfits = _settle_transfer(plan, run, settled, probes)
+            problems += misfits
+    if problems:
         raise ParamsError(problems)
 
-    needs = {name: _needs(x, probes[name]).model_dump() for name, x in settled.items()}
-    files: dict[Path, Json] = {models.needs: needs}
+    files: dict[Path, Json] = {models.needs: {name: x.model_dump() for name, x in needs.items()}}
     for run, seed in plan.seeded_runs():
-        if run.experiment in settled:
-            specs = _specs(plan, run, seed, settled[run.experiment], probes[run.experiment].spaces)
+        if run.name in settled:
+            specs = _specs(plan, run, seed, settled[run.name], probes[run.experiment].spaces)
             for stage, spec in specs.items():
                 values = spec.model_dump(mode="json")
                 files[models.spec(stage, run.name, seed)] = plan.accepted.get(

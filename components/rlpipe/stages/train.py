@@ -9,7 +9,7 @@ import torch
 from lightning.pytorch.loggers import Logger
 
 from rlpipe.algorithms.base import Algorithm
-from rlpipe.algorithms.params import OffPolicyParams
+from rlpipe.algorithms.params import OfflineParams, OffPolicyParams
 from rlpipe.algorithms.registry import build_network, module_class, parse_agent
 from rlpipe.compiler.tracing import Compiler
 from rlpipe.envs.factory import make_envs
@@ -34,7 +34,7 @@ from rlpipe.training.off_policy import OffPolicyLoop
 from rlpipe.training.on_policy import OnPolicyLoop
 from rlpipe.training.supervisor import Supervisor
 from rlpipe.training.workers import WorkerLoop
-from rlpipe.transfer.layers import transfer_layers
+from rlpipe.transfer.layers import transfer_input, transfer_layers
 
 
 def build_module(
@@ -46,11 +46,13 @@ def build_module(
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(derive_seed(spec.seed, Purpose.LEARN))
         network = build_network(agent, spec.spaces)
-        if agent.network.normalize:
-            network.input.fit(*load_statistics(warmup))
         lr_scales = {}
         if spec.arm and source:
-            lr_scales = transfer_layers(load_policy(source).network, network, spec.arm)
+            policy = load_policy(source)
+            lr_scales = transfer_layers(policy.network, network, spec.arm)
+            transfer_input(policy, network, spec.env, load_statistics(warmup))
+        elif agent.network.normalize:
+            network.input.fit(*load_statistics(warmup))
         network.input.precision = hardware.choose_precision(spec.train.precision, device, heavy)
         return module_class(agent.algorithm)(agent, spec.spaces, network.to(device), lr_scales)
 
@@ -61,6 +63,10 @@ def _build_loop(spec: TrainSpec, module: Any, device: torch.device, compiler: Co
     if agent.worker_processes():
         return WorkerLoop(module, agent, spec.env, history, spec.seed)
     compiler.install(module)
+    if isinstance(agent, OfflineParams):
+        from rlpipe.training.offline import OfflineLoop  # Nothing else needs Minari.
+
+        return OfflineLoop(module, agent, spec.env, history, spec.seed)
     off_policy, cores = isinstance(agent, OffPolicyParams), usable_cores()
     # Off-policy emulators run beside the updates; on-policy ones take turns with them.
     envs = make_envs(spec.env, count, max(1, cores - threads * off_policy))
@@ -104,7 +110,7 @@ def train(
                 load_warmup(warmup, loop.replay)
             loop.start()
         supervisor.run()
-        seconds = history.seconds
+        seconds, assessed = history.seconds, loop.assess()
 
     supervisor.policy().save(folder / POLICY_FILE)
     history.write(folder)
@@ -119,11 +125,12 @@ def train(
     }
     for activity in ("validation", "checkpoint", "compile"):
         metrics[f"{activity}_seconds"] = round(history.seconds_in[activity], 3)
-    write_json(folder / "metrics.json", metrics)
+    write_json(folder / "metrics.json", metrics | loop.cost() | assessed)
     run = {
         "spec": spec.model_dump(mode="json"),
         "platform": platform,
         "replay_device": None if loop.replay is None else loop.replay.device.type,
         "resumes": history.resumes,
+        "cost": loop.cost() | {"seconds": seconds},
     }
     write_json(folder / "run.json", run)

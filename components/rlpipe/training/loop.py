@@ -29,6 +29,14 @@ class Loop:
         """Take some steps, but no more than it takes to reach `until`; yield the updates due."""
         raise NotImplementedError
 
+    def cost(self) -> dict[str, int]:
+        """The experience behind the policy."""
+        return {"env_steps": self.history.env_steps}
+
+    def assess(self) -> dict[str, float]:
+        """Measures of the policy that need no play."""
+        return {}
+
     def close(self) -> None:
         pass
 

@@ -1,5 +1,7 @@
 """Values and events that follow the step count."""
 
+from collections.abc import Sequence
+
 from rlpipe.algorithms.params import DecayParams
 from rlpipe.compiler import Scalar
 
@@ -16,6 +18,11 @@ def linear(step: int, start: tuple[int, float], end: tuple[int, float]) -> float
     if step <= start[0]:
         return start[1]
     return start[1] + (end[1] - start[1]) * (step - start[0]) / (end[0] - start[0])
+
+
+def piecewise(step: int, first: float, changes: Sequence[tuple[int, float]]) -> float:
+    """The value of the latest of the ascending (step, value) `changes` that has been reached."""
+    return next((value for start, value in reversed(changes) if step >= start), first)
 
 
 def lr_factor(decay: DecayParams, step: int) -> Scalar:

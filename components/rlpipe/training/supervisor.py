@@ -52,7 +52,8 @@ class Supervisor:
 
     def policy(self) -> Policy:
         weights = self.loop.module.network.state_dict()
-        return Policy(parse_agent(self.spec.agent), self.spec.env, self.spec.spaces, weights)
+        agent, cost = parse_agent(self.spec.agent), self.loop.cost()
+        return Policy(agent, self.spec.env, self.spec.spaces, weights, cost)
 
     def resume(self, state: dict[str, Any]) -> None:
         self.monitor.note(f"Resuming from step {state['history']['env_steps']:,}.")
@@ -184,11 +185,12 @@ class Supervisor:
             return
         self._check_losses()
         seeds = [derive_seed(self.spec.seed, Purpose.VALIDATE, i) for i in range(episodes)]
-        row = {"env_steps": step, "seconds": self.history.seconds}
+        row: dict[str, float] = {"env_steps": step, "seconds": self.history.seconds}
         with self._timed("validation"):
             played = self._arena.play(
                 self.policy(), seeds, on_step=lambda _: self.monitor.check_stop()
             )
+            row |= self.loop.assess()
         scores = summarize(played)
         rounds.append(row | {"return": scores["return_mean"], "return_std": scores["return_std"]})
         self._send("validation", rounds[-1])

@@ -48,7 +48,8 @@ def main(workspace_id: str | None) -> None:
         if not (job := stage.job()):
             continue
         new = read_json(project.models.spec(*job))
-        wanted = _settings(job[0], new)
+        if (wanted := _settings(job[0], new)) is None:  # An import, which no code decides.
+            continue
         earlier = _earlier_specs(graph, stage, *job)
         old = next((spec for spec in earlier if _settings(job[0], spec) == wanted), new)
         if old != new:

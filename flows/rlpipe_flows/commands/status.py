@@ -85,6 +85,7 @@ class _Forecast:
         if not (
             job
             and job[0] == "train"
+            and job[1] not in self.plan.imports
             and all(x.exists() for x in stage.deps if x not in self.settings)
         ):
             return None

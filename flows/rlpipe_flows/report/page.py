@@ -10,7 +10,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from rlpipe.files import write_text
-from rlpipe_flows.report.tables import Row, Study
+from rlpipe_flows.report.tables import Study
+from rlpipe_flows.report.verdicts import LEAST_SEEDS, Row
 
 _BINS = 60
 
@@ -30,7 +31,10 @@ def _figure(study: Study, experiment: str) -> str:
     """An experiment's curves, with those of the transfers to it; one line per seed."""
     figure = Figure(figsize=(10, 3.6), layout="constrained")
     runs = [run for run in study.plan.runs if run.experiment == experiment]
-    random = next(row["random_return"] for row in study.results if row["run"] == experiment)
+    random = study.of(experiment)[0]["random_return"]
+    threshold = next(
+        (x.get("threshold") for x in study.transfers if x["target"] == experiment), None
+    )
     panels = {"validation": "Greedy validation", "curve": "Training episodes"}
     for axes, (table, title) in zip(
         figure.subplots(1, 2, sharex=True, sharey=True), panels.items(), strict=True
@@ -50,6 +54,8 @@ def _figure(study: Study, experiment: str) -> str:
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         axes.grid(alpha=0.25)
         axes.spines[["top", "right"]].set_visible(False)
+    if threshold is not None:
+        figure.axes[0].axhline(threshold, color="grey", linestyle="--", label="threshold")
     figure.axes[0].set_ylabel("return")
     figure.legend(
         *figure.axes[0].get_legend_handles_labels(),
@@ -66,8 +72,10 @@ def _figure(study: Study, experiment: str) -> str:
 def write_page(study: Study, path: Path) -> None:
     loader = PackageLoader("rlpipe_flows.report", ".")
     templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
-    experiments = [run.name for run in study.plan.runs if not run.arm]
+    trained = [name for name in study.plan.experiments if name not in study.plan.imports]
     page = templates.get_template("page.html.jinja").render(
-        study=study, figures={name: _figure(study, name) for name in experiments}
+        study=study,
+        figures={name: _figure(study, name) for name in trained},
+        least_seeds=LEAST_SEEDS,
     )
     write_text(path, page)

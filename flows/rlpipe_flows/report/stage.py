@@ -19,7 +19,8 @@ def report(project: Project) -> None:
             read.append(models.outputs("train", run["name"], seed) / "metrics.json")
             read.append(models.outputs("evaluate", run["name"], seed) / "metrics.json")
     read += sorted(path for path in Path(__file__).parent.iterdir() if path.is_file())
-    inputs = value_digest([plan["runs"], plan["seeds"], *map(file_digest, read)])
+    evaluations = [x.get("evaluate") for x in plan["experiments"].values()]  # For the thresholds.
+    inputs = value_digest([plan["runs"], plan["seeds"], evaluations, *map(file_digest, read)])
     if all((models.report / name).exists() for name in FILES):
         if read_json(models.report / "summary.json")["inputs"] == inputs:
             return

@@ -1,15 +1,15 @@
 """A study's results as tidy tables."""
 
 import statistics
+from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from rlpipe.files import read_csv, read_json, write_csv, write_json
 from rlpipe.layout import Models
 from rlpipe.plan import Plan
+from rlpipe_flows.report.verdicts import Row, compare
 
 _VERSION = 1
-Row = dict[str, Any]
 
 
 class Study:
@@ -27,7 +27,7 @@ class Study:
             row["random_return"] = read_json(models.probe(run.experiment))["random_score"][
                 "return_mean"
             ]
-            row["platform"] = record["platform"]
+            row |= {"platform": record["platform"], "cost": record["cost"]}
             self.results.append(row)
             for table, curves in self.curves.items():
                 curves[run.name, seed] = read_csv(trained / f"{table}.csv")
@@ -36,15 +36,38 @@ class Study:
                     f"{run.name} seed {seed} resumed inexactly at step {inexact[0]:,}, so a rerun "
                     "will not repeat it."
                 )
-        for key in self.results[0]["platform"]:
-            if len(values := {str(row["platform"].get(key)) for row in self.results}) > 1:
+        platforms = [row["platform"] for row in self.results if row["platform"]]
+        for key in next(iter(platforms), ()):
+            if len(values := {str(platform.get(key)) for platform in platforms}) > 1:
                 self.warnings.append(f"The runs differ in {key}: {', '.join(sorted(values))}.")
+
+    def of(self, run: str) -> list[Row]:
+        return [row for row in self.results if row["run"] == run]
+
+    @cached_property
+    def transfers(self) -> list[Row]:
+        """Each transfer against its target's own run."""
+        rows = []
+        for run in self.plan.runs:
+            if run.source:
+                arm, scratch = (
+                    [self.curves["validation"][name, seed] for seed in self.plan.seeds]
+                    for name in (run.name, run.experiment)
+                )
+                random = self.of(run.name)[0]["random_return"]
+                threshold = self.plan.threshold(run.experiment)
+                costs = [row["cost"] for row in self.of(run.source)]
+                cost = {key: statistics.fmean(x[key] for x in costs) for key in costs[0]}
+                names = {"run": run.name, "source": run.source, "target": run.experiment}
+                found = compare(arm, scratch, random, threshold)
+                rows.append(names | {"arm": run.arm, "source_cost": cost} | found)
+        return rows
 
     def over_seeds(self) -> list[Row]:
         """Per run, statistics of its seeds' mean returns."""
         rows = []
         for run in self.plan.runs:
-            results = [row for row in self.results if row["run"] == run.name]
+            results = self.of(run.name)
             returns = [row["return_mean"] for row in results]
             rows.append(
                 {
@@ -61,7 +84,7 @@ class Study:
 
     def write(self, folder: Path, inputs: str) -> None:
         flat = [{k: x for k, x in row.items() if not isinstance(x, dict)} for row in self.results]
-        write_csv(folder / "scores.csv", list(flat[0]), flat)
+        write_csv(folder / "scores.csv", list({key: 0 for row in flat for key in row}), flat)
         for table, name in (("curve", "curves.csv"), ("validation", "validation.csv")):
             columns = ("run", "seed", "env_steps", "seconds", "return")
             rows = (
@@ -74,8 +97,6 @@ class Study:
                 for x in points
             )
             write_csv(folder / name, columns, rows)
-        summary = {"version": _VERSION, "inputs": inputs, "warnings": self.warnings}
-        # Last, since its presence says that the report is whole.
-        write_json(
-            folder / "summary.json", summary | {"runs": self.over_seeds(), "results": self.results}
-        )
+        summary: Row = {"version": _VERSION, "inputs": inputs, "warnings": self.warnings}
+        summary |= {"runs": self.over_seeds(), "results": self.results, "transfers": self.transfers}
+        write_json(folder / "summary.json", summary)  # Last: it says that the report is whole.

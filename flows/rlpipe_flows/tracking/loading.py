@@ -1,7 +1,6 @@
-"""What `rlpipe.load_policy` calls for a `models:/` URI."""
+"""Fetching the policy file of a `models:/` URI."""
 
 import re
-import tempfile
 from pathlib import Path
 
 from mlflow import MlflowClient
@@ -10,7 +9,6 @@ from mlflow.exceptions import MlflowException
 
 from rlpipe.errors import RlpipeError
 from rlpipe.layout import POLICY_FILE
-from rlpipe.policy import Policy, load_policy
 from rlpipe_flows.project import Project
 from rlpipe_flows.tracking.location import team_server
 from rlpipe_flows.tracking.store import Store
@@ -18,7 +16,7 @@ from rlpipe_flows.tracking.store import Store
 _URI = re.compile(r"models:/([\w-]+)(?:/(\d+)|/latest|@([\w-]+))")
 
 
-def load_registered(uri: str) -> Policy:
+def fetch_registered(uri: str, folder: Path) -> Path:
     """Resolves the URI itself, since MLflow would ask its global registry and not the project's."""
     if not (parts := _URI.fullmatch(uri)):
         raise RlpipeError(
@@ -26,18 +24,17 @@ def load_registered(uri: str) -> Policy:
         )
     name, version, alias = parts.groups()
     client = MlflowClient(team_server(), team_server()) if team_server() else _own_client(uri)
-    with tempfile.TemporaryDirectory() as folder:
-        try:
-            if alias:
-                version = client.get_model_version_by_alias(name, alias).version
-            elif not version:
-                newest = client.get_registered_model(name).latest_versions or []
-                version = max((int(x.version) for x in newest), default=1)
-            source = client.get_model_version_download_uri(name, str(version))
-            path = download_artifacts(source, dst_path=folder, tracking_uri=client.tracking_uri)
-        except MlflowException as error:
-            raise RlpipeError(f"{uri}: {error.message}") from error
-        return load_policy(Path(path) / "data" / POLICY_FILE)
+    try:
+        if alias:
+            version = client.get_model_version_by_alias(name, alias).version
+        elif not version:
+            newest = client.get_registered_model(name).latest_versions or []
+            version = max((int(x.version) for x in newest), default=1)
+        source = client.get_model_version_download_uri(name, str(version))
+        path = download_artifacts(source, dst_path=str(folder), tracking_uri=client.tracking_uri)
+    except MlflowException as error:
+        raise RlpipeError(f"{uri}: {error.message}") from error
+    return Path(path) / "data" / POLICY_FILE
 
 
 def _own_client(uri: str) -> MlflowClient:

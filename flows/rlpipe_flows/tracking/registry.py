@@ -1,6 +1,7 @@
 """The model registry: a model per run name, a version per distinct policy."""
 
 import json
+import math
 import tempfile
 import time
 import warnings
@@ -15,21 +16,37 @@ from mlflow.types import ParamSchema, ParamSpec, Schema, TensorSpec
 
 from rlpipe.files import file_digest, read_csv, read_json, value_digest
 from rlpipe.layout import POLICY_FILE, tracked_metrics
+from rlpipe.params import Json
 from rlpipe_flows.tracking.store import Store, TrackedRun, flatten
 
 # rlpipe itself is not on PyPI: naming it would have MLflow install a stranger's package.
 _REQUIREMENTS = ["torch", "numpy", "pydantic", "safetensors"]
 
 
-def register_run(store: Store, name: str, seed: int) -> str:
-    """Make MLflow agree with one run's files. Returns its version."""
+def _transfer_metrics(transfer: Json) -> dict[str, float]:
+    """The comparison over all seeds, which each seed's run carries."""
+    metrics = {f"source_{key}": value for key, value in transfer["source_cost"].items()}
+    metrics |= {key: transfer[key] for key in ("seeds", "threshold") if key in transfer}
+    for key, entry in transfer.items():
+        if isinstance(entry, dict) and "interval" in entry:
+            metrics[key] = entry.get("difference", entry.get("value"))
+            metrics |= {
+                f"{key}_{side}": entry[side] for side in ("arm", "scratch") if side in entry
+            }
+            metrics |= zip((f"{key}_low", f"{key}_high"), entry["interval"] or (), strict=False)
+    metrics |= {f"reached_{side}": sum(x) for side, x in transfer.get("reached", {}).items()}
+    return {f"transfer/{key}": value for key, value in metrics.items()}
+
+
+def register_run(store: Store, name: str, seed: int, transfer: Json | None) -> str:
+    """Make MLflow agree with one run's files, and its verdict if any. Returns its version."""
     models = store.project.models
     trained = models.outputs("train", name, seed)
     record = read_json(trained / "run.json")
     scores = read_json(models.outputs("evaluate", name, seed) / "metrics.json")
     protocol = json.dumps(scores.pop("protocol"))
     with store.run(record) as run:
-        synced = value_digest([record, scores, protocol])
+        synced = value_digest([record, scores, protocol, transfer])
         if run.run.data.tags.get("rlpipe.synced") != synced or run.run.info.status != "FINISHED":
             for table in ("progress", "validation"):
                 rows = read_csv(trained / f"{table}.csv")
@@ -40,9 +57,15 @@ def register_run(store: Store, name: str, seed: int) -> str:
             run.set_status("FINISHED")
             tags = flatten(record["platform"], "platform.")
             tags |= {"rlpipe.protocol": protocol, "rlpipe.synced": synced}
+            finals = {f"evaluate/{key}": value for key, value in scores.items()}
+            if transfer:
+                tags["transfer.verdict"] = transfer["verdict"]
+                # MLflow cannot delete a metric, and a study may have lost the seeds behind one.
+                earlier = (key for key in run.run.data.metrics if key.startswith("transfer/"))
+                finals |= dict.fromkeys(earlier, math.nan) | _transfer_metrics(transfer)
             store.client.log_batch(
                 run.id,
-                metrics=[Metric(f"evaluate/{key}", x, now, step) for key, x in scores.items()],
+                metrics=[Metric(key, value, now, step) for key, value in finals.items()],
                 tags=[RunTag(key, value) for key, value in tags.items()],
             )
         tags = flatten(

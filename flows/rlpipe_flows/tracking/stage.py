@@ -51,9 +51,11 @@ def _synced_versions(project: Project, summary: dict[str, Any]) -> dict[str, str
     from rlpipe_flows.tracking.store import Store
 
     try:
-        store = Store(project)
+        store, transfers = Store(project), {x["run"]: x for x in summary["transfers"]}
         versions = {
-            f"{row['run']}/{row['seed']}": register_run(store, row["run"], row["seed"])
+            f"{row['run']}/{row['seed']}": register_run(
+                store, row["run"], row["seed"], transfers.get(row["run"])
+            )
             for row in summary["results"]
         }
     except MlflowException as error:
@@ -87,4 +89,13 @@ def _closing_text(project: Project, summary: dict[str, Any], versions: dict[str,
         ["Policies:", project.shown(project.models.root / "train")],
         ["MLflow:", "the server at MLFLOW_TRACKING_URI" if team_server() else browse],
     ]
-    return "\n".join(["", table_text(rows), *summary["warnings"], "", table_text(places)])
+    notes = [*map(_verdict_text, summary["transfers"]), *summary["warnings"]]
+    return "\n".join(["", table_text(rows), *notes, "", table_text(places)])
+
+
+def _verdict_text(transfer: dict[str, Any]) -> str:
+    text = f"{transfer['run']} against scratch: {transfer['verdict']}"
+    if ratio := transfer.get("area_ratio"):
+        interval = ", {:.2f} to {:.2f}".format(*ratio["interval"]) if ratio["interval"] else ""
+        text += f" (ratio of the areas under the curves {ratio['value']:.2f}{interval})"
+    return f"{text}."

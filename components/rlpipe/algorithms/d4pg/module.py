@@ -11,20 +11,11 @@ from rlpipe.algorithms.continuous.base import ContinuousAlgorithm
 from rlpipe.algorithms.continuous.network import Actor
 from rlpipe.algorithms.d4pg.params import D4PGParams
 from rlpipe.envs.params import Spaces
-from rlpipe.losses.categorical import project
+from rlpipe.losses.categorical import make_atoms, project
 from rlpipe.losses.td import bootstrap
 from rlpipe.replay.buffer import Batch
 from rlpipe.training.optimizers import adam, descend
 from rlpipe.transfer.layers import parameter_groups
-
-
-def make_atoms(params: D4PGParams) -> tuple[Tensor, Tensor]:
-    """The atoms, and the evenly spaced numbers that they come from."""
-    ends = torch.tensor([params.value_min, params.value_max], dtype=torch.float64)
-    linear = params.spacing == "linear"
-    low, high = (ends if linear else ends.sign() * ends.abs().log1p()).tolist()
-    ranks = torch.linspace(low, high, params.atoms)
-    return ranks if linear else ranks.sign() * ranks.abs().expm1(), ranks
 
 
 class D4PG(ContinuousAlgorithm):

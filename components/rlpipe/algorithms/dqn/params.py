@@ -1,47 +1,124 @@
 """DQN's settings."""
 
-from pydantic import Field
+from itertools import pairwise
+from typing import Annotated, Literal
+
+from pydantic import Field, field_validator
 
 from rlpipe.algorithms.params import DecayParams, OffPolicyParams
 from rlpipe.envs.params import EnvParams, Spaces
-from rlpipe.params import Fraction, Json, Positive, Steps
+from rlpipe.losses.params import AtomParams
+from rlpipe.params import Caseless, Fraction, Json, Positive, Real, Steps, Whole
+
+_DECAYING = ("adamw", "rmspropw")
 
 
-class DQNParams(OffPolicyParams):
+class DQNParams(AtomParams, OffPolicyParams):
     action_kinds = ("discrete",)
 
+    optimizer: Annotated[Literal["adam", "adamw", "rmsprop", "rmspropw", "graves"], Caseless] = (
+        "adam"
+    )
+    """`adam`, `rmsprop`, either with decoupled weight decay (`adamw`, `rmspropw`), or `graves`, the
+    centred RMSProp of the Nature paper."""
     lr: Positive = 1e-3
-    """Adam's learning rate. Default: 5e-4 for images, else 1e-3."""
+    """The learning rate. Default: 5e-4 for images, else 1e-3."""
+    lr_schedule: list[tuple[Steps, Positive]] = Field(default_factory=list)
+    """Pairs `[step, rate]`: from that step on, that rate takes the place of `lr`."""
     lr_decay: DecayParams = Field(default_factory=DecayParams)
-    """How the learning rate falls."""
-    adam_epsilon: Positive = 1e-8
-    """Added to the denominator of Adam's step."""
+    """How the learning rate falls. With `lr_schedule` it is constant unless this is given."""
+    optimizer_epsilon: Positive = 1e-8
+    """Keeps the step's denominator above 0."""
+    rmsprop_decay: Fraction = 0.95
+    """Share of RMSProp's averages that each update keeps."""
+    momentum: Annotated[Real, Field(ge=0, lt=1)] = 0.0
+    """RMSProp's momentum."""
+    weight_decay: Annotated[Real, Field(ge=0)] = 0.0
+    """Share of each weight that an update removes: PyTorch's `weight_decay` times the learning
+    rate. Default: 1e-5 for `adamw` and `rmspropw`, else 0."""
+    max_grad_norm: Positive | None = None
+    """Gradients are scaled down to this global norm."""
+    head_only_steps: Annotated[Whole, Field(ge=0)] = 0
+    """Until this step only the last layer learns, so that its first errors spare copied layers."""
     double: bool = True
     """Double Q-learning: the online network chooses the next action. Costs a third pass.
     Default: off for Atari, else on."""
     dueling: bool = True
     """Split the head into a state value and advantages."""
+    distributional: bool = False
+    """Learn the distribution of each action's return on `atoms` values (C51)."""
     huber_threshold: Positive = 100.0
     """TD error beyond which the loss grows linearly. A threshold far below the returns hides rare
     endings. Default: 1 for Atari, else 100."""
+    transformed_bellman: bool = False
+    """Learn roughly the square root of the values, which suits unclipped rewards. `clip_rewards`
+    is then off unless it is given."""
+    consistency_weight: Annotated[Real, Field(ge=0)] = 0.0
+    """Weight of the temporal-consistency loss, which holds the next state's value near the target
+    network's."""
+    tau: Annotated[Fraction, Field(gt=0)] = 1.0
+    """How far the target network moves towards the online one each time; 1 copies it."""
     target_every: Steps = 250
-    """Environment steps between copies to the target network. Default: 2,000 for images, else
-    250."""
+    """Environment steps between moves of the target network, which are at most one per update.
+    Default: 1 if `tau` is below 1, 2,000 for images, else 250."""
     epsilon_start: Fraction = 1.0
-    """Chance of a random action at step 0."""
+    """Share of random actions at step 0."""
     epsilon_end: Fraction = 0.01
-    """Chance of a random action from `epsilon_steps` on."""
+    """Share of random actions from `epsilon_steps` on."""
     epsilon_steps: Steps = 100_000
     """Environment steps over which epsilon falls linearly. Default: 100,000 for Atari, else a
     fifth of `train.steps`."""
+    epsilon_hold: Annotated[Whole, Field(ge=1, le=100_000)] = 1
+    """The most steps for which a random action is held. Long holds are rare, and reach rewards that
+    dithering never does."""
+
+    @field_validator("lr_schedule")
+    @classmethod
+    def _ascending(cls, changes: list[tuple[int, float]]) -> list[tuple[int, float]]:
+        if any(first[0] >= second[0] for first, second in pairwise(changes)):
+            raise ValueError("its steps should ascend")
+        return changes
+
+    @field_validator("weight_decay")
+    @classmethod
+    def _a_share(cls, decay: float) -> float:
+        if decay > 1e-3:
+            raise ValueError(
+                f"removing {decay:g} of each weight per update would erase the network, and the "
+                "limit is 0.001. Multiply a value from PyTorch by the learning rate."
+            )
+        return decay
 
     def defaults(self, env: EnvParams, spaces: Spaces, steps: int) -> Json:
-        defaults = super().defaults(env, spaces, steps) | self.lr_decay.defaults(steps)
+        defaults = super().defaults(env, spaces, steps) | self.atom_defaults()
+        if self.lr_schedule and "lr_decay" not in self.model_fields_set:
+            defaults["lr_decay"] = {"scale": 1}
+        else:
+            defaults |= self.lr_decay.defaults(steps)
         if spaces.image:
             defaults |= {"lr": 5e-4, "updates_per_step": 1 / 16, "target_every": 2000}
         if env.atari:
-            return defaults | {"huber_threshold": 1, "n_step": 3, "double": False}
-        return defaults | {"epsilon_steps": max(1, steps // 5)}
+            defaults |= {"huber_threshold": 1, "n_step": 3, "double": False}
+        else:
+            defaults["epsilon_steps"] = max(1, steps // 5)
+        if self.tau < 1:
+            defaults["target_every"] = 1
+        if self.transformed_bellman:
+            defaults["clip_rewards"] = False
+        if self.optimizer in _DECAYING:
+            defaults["weight_decay"] = 1e-5
+        return defaults
 
     def misfits(self, env: EnvParams, spaces: Spaces) -> list[str]:
-        return super().misfits(env, spaces) + self.lr_decay.misfits()
+        problems = super().misfits(env, spaces) + self.lr_decay.misfits() + self.atom_misfits()
+        if self.weight_decay and self.optimizer not in _DECAYING:
+            problems.append(f"weight_decay: needs the optimizer {' or '.join(_DECAYING)}")
+        if self.momentum and self.optimizer.startswith("adam"):
+            problems.append(f"momentum: is for RMSProp, and the optimizer is {self.optimizer}")
+        if self.distributional and self.transformed_bellman:
+            problems.append("transformed_bellman: with a distribution, `spacing: log` does its job")
+        if not self.distributional:
+            usual = AtomParams().model_dump(exclude={"spacing"})
+            unused = (key for key, value in usual.items() if getattr(self, key) != value)
+            problems += [f"{key}: needs `distributional: true`" for key in unused]
+        return problems

@@ -1,0 +1,1 @@
+"""Episodes stored as Minari datasets."""
