@@ -36,7 +36,7 @@ experiments:                          # the catalogue; `rlpipe run NAME` builds 
   pong_a3c:
     env: {id: ALE/Pong-v5, count: 16, atari: {size: 42, sticky: 0.0}}
     agent: {algorithm: a3c, workers: 2, lstm: 256, gamma: 0.98}
-    train: {steps: 2500000}
+    train: {steps: 1500000}
 
   cartpole:
     env: {id: CartPole-v1}
@@ -78,6 +78,33 @@ experiments:                          # the catalogue; `rlpipe run NAME` builds 
     warmup: {steps: 10000}
     train: {steps: 300000}
     evaluate: {episodes: 100}
+
+  unity_reacher:                      # Udacity's builds; first `rlpipe unity`, and set `build`
+    env:
+      id: unity
+      unity: {build: builds/Reacher_Linux/Reacher.x86_64, client: unityagents}
+    agent:
+      algorithm: d4pg
+      atoms: 100
+      value_min: 0                    # a step pays at most 0.04
+      value_max: 4
+      n_step: 5
+      noise: {kind: gaussian, sigma: 0.3}
+      batch_size: 128
+      updates_per_step: 0.05
+      actor_lr: 5.0e-4
+      critic_lr: 1.0e-3
+    warmup: {steps: 5000}
+    train: {steps: 3000000}           # 150 scene episodes of 20 agents
+    evaluate: {episodes: 100, threshold: 30}
+
+  unity_banana:
+    env:
+      id: unity
+      unity: {build: builds/Banana_Linux/Banana.x86_64, client: unityagents}
+    agent: {algorithm: dqn, double: true}
+    train: {steps: 300000, validation: {episodes: 3}}
+    evaluate: {episodes: 100, threshold: 13}
 
   a3c_preset:                         # the classic settings, with one environment per worker
     env: {id: ALE/Pong-v5, count: 4}

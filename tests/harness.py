@@ -148,7 +148,8 @@ class Lab:
         """A dataset of perfect play for a one-step toy, else of random play."""
         folder, env = self.folder / value_digest(env)[:8], EnvParams(**env)
         if not folder.exists():
-            player, episodes = (Oracle(env.id), 40) if env.id.startswith("toys:") else (None, 4)
+            known = "Choice" in env.id or "Side" in env.id
+            player, episodes = Oracle(env.id) if known else None, 40 if "toys:" in env.id else 4
             record(player, env, folder, episodes, Monitor())
         return str(folder)
 

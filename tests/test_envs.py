@@ -75,6 +75,7 @@ def test_wrappers_apply(lab):
         ({"id": "toys:Coridor-v0"}, "Did you mean 'Corridor-v0'"),
         ({"id": "CartPole-v1", "variant": "mirrored"}, "needs images"),
         ({"id": "CartPole-v1", "wrappers": ["NormalizeObservation"]}, "would not be saved"),
+        ({"id": "CartPole-v1", "wrappers": ["NormalizeReward"]}, "would not be saved"),
         ({"id": "CartPole-v1", "wrappers": ["pathlib:Path"]}, "not a gymnasium.Wrapper"),
         ({"id": "ALE/Pong-v5", "atari": {"mode": 7}}, r"mode: pong has \[0, 1\], not 7"),
         ({"id": "Pong-v4"}, "random number of frames"),

@@ -55,7 +55,7 @@ def test_a_run_ends_with_scores_a_report_and_registered_models(built):
     assert not any(x in built.output for x in ("Warning", "WARNING", "INFO", "GPU available"))
     summary = read_json(built.root / "models/report/summary.json")
     assert [row["run"] for row in summary["results"]] == RUNS
-    assert summary["results"][0]["return_mean"] == 1
+    assert (summary["results"][0]["return_mean"], summary["results"][0]["episodes"]) == (1, 20)
     assert "<svg" in (built.root / "models/report/index.html").read_text()
     assert not list((built.root / ".rlpipe/runs").rglob("*.safetensors"))
     assert len(list(built.path("train", "a", "extras/checkpoints").iterdir())) == 4

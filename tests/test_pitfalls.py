@@ -10,7 +10,8 @@ import torch
 from rlpipe.algorithms.dqn.module import DQN
 from rlpipe.envs.params import EnvParams
 from rlpipe.envs.seeds import Purpose, derive_seed
-from rlpipe.evaluation.episodes import Arena, summarize
+from rlpipe.evaluation.arena import open_arena
+from rlpipe.evaluation.episodes import summarize
 from rlpipe.files import read_json
 from rlpipe.layout import checkpoint_step, list_checkpoints
 
@@ -42,7 +43,9 @@ def test_evaluation_does_not_favour_short_episodes():
     seeds = [derive_seed(0, Purpose.EVALUATE, index) for index in range(400)]
 
     def returns(count, seeds):
-        with closing(Arena(EnvParams(id="toys:ShortOrLong-v0", count=count), len(seeds))) as arena:
+        with closing(
+            open_arena(EnvParams(id="toys:ShortOrLong-v0", count=count), len(seeds))
+        ) as arena:
             return [x.total_reward for x in arena.play(Idle(), seeds)]
 
     assert np.mean(returns(16, seeds)) == pytest.approx(25.5, abs=3 * 24.5 / math.sqrt(400))
@@ -50,7 +53,7 @@ def test_evaluation_does_not_favour_short_episodes():
 
 
 def test_repeated_and_capped_episodes_are_counted():
-    with closing(Arena(EnvParams(id="toys:Endless-v0"), 5)) as arena:
+    with closing(open_arena(EnvParams(id="toys:Endless-v0"), 5)) as arena:
         scores = summarize(arena.play(Idle(), range(5)))
         explored = summarize(arena.play(Idle(), range(5), epsilon=1))
     assert (scores["distinct_episodes"], scores["capped_episodes"]) == (1, 5)

@@ -6,19 +6,27 @@ from pathlib import Path
 import pytest
 
 import rlpipe
-from rlpipe.envs.params import EnvParams
 from rlpipe.sources import Sources
 
 FILES = {
     "shop/__init__.py": 'import gymnasium\ngymnasium.register("Shop-v0", "shop.env:Shop")\n',
-    "shop/env.py": 'from . import rewards\n\nclass Shop:\n    """A shop."""\n    size = 1000\n',
+    "shop/env.py": 'from . import rewards, stock\nclass Shop:\n    """A shop."""\n    n = 1000\n',
     "shop/rewards.py": "def reward():\n    import prices\n    return 1\n",
     "prices.py": "TAX = 1\n",
+    "shop/stock.py": 'open(HERE / "tables" / "a.csv"), join(HERE, "tables", "b.csv"), "log.txt"\n'
+    'open("rates.csv")\nif __name__ == "__main__":\n    print(1, "plot.txt")\n',
+    **dict.fromkeys(["shop/tables/a.csv", "shop/tables/b.csv", "shop/tables/c.csv"], "1\n"),
+    **dict.fromkeys(["rates.csv", "plot.txt", "log.txt", "levels/cache/one.txt"], "1\n"),
     "plots.py": "WIDTH = 1\n",
     "data/prices.csv": "1\n",
     "levels/one.txt": "1\n",
 }
-ENV = EnvParams(id="shop:Shop-v0", kwargs={"table": "data/prices.csv"}, files=["levels"])
+ENV = {
+    "id": "shop:Shop-v0",
+    "kwargs": {"table": "data/prices.csv"},
+    "files": ["levels"],
+    "untracked": ["levels/cache", "log.txt"],
+}
 
 
 def edit(path, old, new):
@@ -35,16 +43,24 @@ def edit(path, old, new):
         ("levels/one.txt", "1", "2", "file levels"),
         ("shop/env.py", "A shop.", "A small shop.", None),
         ("shop/env.py", "1000", "(1_000)  # items", None),
+        ("shop/tables/a.csv", "1", "2", "file shop/tables/a.csv"),
+        ("shop/tables/b.csv", "1", "2", "file shop/tables/b.csv"),
+        ("rates.csv", "1", "2", "file rates.csv"),
+        ("shop/tables/c.csv", "1", "2", None),
+        ("shop/stock.py", "print(1", "print(2", None),
+        ("plot.txt", "1", "2", None),
+        ("log.txt", "1", "2", None),
+        ("levels/cache/one.txt", "1", "2", None),
         ("plots.py", "1", "2", None),
     ],
 )
 def test_edits_to_a_users_project(tmp_path, name, old, new, changed):
     for path, text in FILES.items():
-        (tmp_path / path).parent.mkdir(exist_ok=True)
+        (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / path).write_text(text)
-    before = Sources(tmp_path).of_env(ENV)
+    before = Sources(tmp_path).of_envs("probe", {"env": ENV})
     edit(tmp_path / name, old, new)
-    after = Sources(tmp_path).of_env(ENV)
+    after = Sources(tmp_path).of_envs("probe", {"env": ENV})
     assert [key for key in after if after[key] != before[key]] == [changed] * bool(changed)
 
 

@@ -1,5 +1,6 @@
 """Tiny environments whose true values are known."""
 
+import copy
 import os
 import random
 import time
@@ -201,3 +202,54 @@ for toy in (Corridor, Choice, Counter, Unseeded, ShortOrLong, Side, Faulty, Stee
 gym.register("Recall-v0", Recall)
 for toy in (Choice, Side):
     gym.register(f"Aiming{toy.__name__}-v0", aiming(toy))
+
+
+def _picture(shape, dtype=np.uint8, high=255):
+    return Box(0, high, shape, dtype)
+
+
+SIGHTS = {
+    "float64": Box(-1, 1, (2, 3), np.float64),
+    "int": Box(0, 9, (3,), np.int16),
+    "bool": Box(0, 1, (3,), bool),
+    "scalar": Box(0, 1, ()),
+    "discrete": Discrete(3, start=-1),
+    "multi_discrete": gym.spaces.MultiDiscrete([2, 3], start=[1, 0]),
+    "multi_binary": gym.spaces.MultiBinary([2, 2]),
+    "grey": _picture((20, 22)),
+    "channels_first": _picture((3, 20, 22)),
+    "float_picture": _picture((20, 22, 2), np.float32, 1),
+    "cameras": gym.spaces.Dict(left=_picture((20, 22, 3)), right=_picture((20, 22))),
+    "nested": gym.spaces.Dict(
+        a=Box(-1, 1, (2,)),
+        b=gym.spaces.Tuple([Discrete(2), _picture((20, 22, 3)), _picture((4, 4))]),
+    ),
+    "text": gym.spaces.Dict(note=gym.spaces.Text(4)),
+    "sequence": gym.spaces.Sequence(Discrete(2)),
+}
+
+
+class Sights(gym.Env):
+    """Shows one of two fixed observations of any kind, and pays for saying which."""
+
+    def __init__(self, kind, continuous=False):
+        self.observation_space = space = SIGHTS[kind]
+        self.action_space = Box(-1, 1, (1,)) if continuous else Discrete(2)
+        space.seed(1)
+        first = space.sample()
+        self.shown = (
+            first,
+            next(x for x in (space.sample() for _ in range(99)) if repr(x) != repr(first)),
+        )
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.which = int(self.np_random.integers(2))
+        return copy.deepcopy(self.shown[self.which]), {}
+
+    def step(self, action):
+        reward = float((np.sum(action) > 0) == self.which)
+        return copy.deepcopy(self.shown[0]), reward, True, False, {"which": self.which}
+
+
+gym.register("Sights-v0", Sights)

@@ -74,6 +74,13 @@ def deep_merge(base: Mapping[str, Any], over: Mapping[str, Any]) -> Json:
     return merged
 
 
+def dig(value: Any, path: tuple[str | int, ...]) -> Any:
+    """What nested mappings hold at `path`, or None."""
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
 def with_defaults(params: P, defaults: Json) -> P:
     """`params` with `defaults` in place of the values that were not given."""
     return type(params).model_validate(deep_merge(defaults, params.chosen()))

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from rlpipe.envs.params import EnvParams, Spaces
-from rlpipe.params import Json, Params, deep_merge
+from rlpipe.evaluation.params import EvaluateParams
+from rlpipe.params import Json, Params, deep_merge, dig
 from rlpipe.transfer.params import ArmParams
 
 
@@ -48,14 +49,17 @@ class Plan(Params):
     def run(self, name: str) -> Run:
         return next(run for run in self.runs if run.name == name)
 
-    def threshold(self, experiment: str) -> float | None:
-        return self.experiments[experiment].get("evaluate", {}).get("threshold")
+    def evaluation(self, experiment: str) -> EvaluateParams:
+        return EvaluateParams.model_validate(self.experiments[experiment].get("evaluate"))
 
     def seeded_runs(self) -> Iterator[tuple[Run, int]]:
         return ((run, seed) for run in self.runs for seed in self.seeds)
 
 
-def env_of(experiment: Json, stage: str) -> EnvParams:
-    """The environment that a stage of an experiment plays in."""
-    over = experiment.get("evaluate", {}).get("env", {}) if stage == "evaluate" else {}
-    return EnvParams.model_validate(deep_merge(experiment["env"], over))
+ENV_CHANGES = {"evaluate": ("evaluate", "env"), "validation": ("train", "validation", "env")}
+
+
+def env_of(experiment: Json, purpose: str) -> EnvParams:
+    """The environment that a stage of an experiment, or its `validation`, plays in."""
+    over = dig(experiment, ENV_CHANGES[purpose]) if purpose in ENV_CHANGES else None
+    return EnvParams.model_validate(deep_merge(experiment["env"], over or {}))

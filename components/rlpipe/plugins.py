@@ -1,9 +1,12 @@
 """Users' own classes, which are named as `my_module:MyClass`."""
 
 import importlib
+import linecache
 import pkgutil
 import re
 import sys
+import sysconfig
+import traceback
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -18,6 +21,28 @@ def agent_references(agent: Json) -> list[str]:
     return [name for name in names if ":" in name]
 
 
+def users_line(error: BaseException) -> str:
+    """The last line of the user's own code that `error` passed through, to end a message with."""
+    libraries = (*map(sysconfig.get_path, ("stdlib", "purelib")), "<")
+    for frame, number in reversed(list(traceback.walk_tb(error.__traceback__))):
+        path, package = frame.f_code.co_filename, frame.f_globals.get("__package__") or ""
+        if not (path.startswith(libraries) or package.startswith("rlpipe")):
+            return line_text(path, number)
+    return ""
+
+
+def line_text(path: str, number: int) -> str:
+    return f'\n  File "{path}", line {number}\n    {linecache.getline(path, number).strip()}'
+
+
+def named_by_project(text: str) -> bool:
+    """Whether the `params.yaml` in the current folder has `text` as a value, comments aside."""
+    path = Path("params.yaml")
+    written = path.read_text("utf-8", "replace") if path.is_file() else ""
+    whole = rf"(?<![\w.:/-]){re.escape(text)}(?![\w.:/-])"
+    return bool(re.search(whole, re.sub(r"(^|\s)#.*", " ", written)))
+
+
 def import_named(references: Iterable[str], project: Path | None = None) -> None:
     """Import the modules of references that the project or the caller has named."""
     for reference in references:
@@ -27,7 +52,9 @@ def import_named(references: Iterable[str], project: Path | None = None) -> None
         try:
             importlib.import_module(module)
         except Exception as error:
-            raise RlpipeError(f"cannot import {module}: {type(error).__name__}: {error}") from error
+            raise RlpipeError(
+                f"cannot import {module}: {type(error).__name__}: {error}{users_line(error)}"
+            ) from error
 
 
 def import_trusted(references: Iterable[str]) -> None:
@@ -36,9 +63,7 @@ def import_trusted(references: Iterable[str]) -> None:
     """
     for reference in references:
         if (module := reference.rpartition(":")[0]) and module not in sys.modules:
-            path = Path("params.yaml")
-            text = path.read_text("utf-8", "replace") if path.is_file() else ""
-            if reference not in re.findall(r"[\w.:/-]+", re.sub(r"(^|\s)#.*", " ", text)):
+            if not named_by_project(reference):
                 raise RlpipeError(
                     f"this policy needs the module {module}. A policy file alone never runs code: "
                     f"if you trust it, `import {module}` first."

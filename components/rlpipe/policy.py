@@ -1,8 +1,9 @@
 """Trained policies: one file each, loadable without the environment."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import torch
@@ -14,12 +15,14 @@ from rlpipe.envs.params import EnvParams, Spaces
 from rlpipe.errors import RlpipeError
 from rlpipe.machine import usable_cores
 from rlpipe.networks.network import Network
-from rlpipe.plugins import agent_references, import_trusted
+from rlpipe.plugins import agent_references, import_trusted, named_by_project
 from rlpipe.policy_files import FORMAT, VERSION, located
 from rlpipe.tensorfile import read_state, write_state
 
 if TYPE_CHECKING:
     from gymnasium.vector import VectorEnv
+
+Observations = ArrayLike | Mapping[str, Any] | tuple[Any, ...]
 
 
 class Policy:
@@ -41,12 +44,14 @@ class Policy:
         self.memory_size = self.network.memory_size
         self._memory: np.ndarray | None = None
 
-    def act(self, observations: ArrayLike, deterministic: bool = True) -> np.ndarray:
-        """An action for each row of `observations`, as `make_env` gives them.
+    def act(self, observations: Observations, deterministic: bool = True) -> np.ndarray:
+        """An action for each row of `observations`, as `make_env` gives them. Without a stack
+        of frames, they may also be as any Gymnasium vector environment batches its own.
 
         A recurrent policy remembers each row's past until `reset`. Without `deterministic`, a
         stochastic policy draws its actions with torch's global generator.
         """
+        observations = self._encoded(observations)
         rows = len(np.atleast_1d(observations))
         if self._memory is None or not self.memory_size:
             self._memory = np.zeros((rows, self.memory_size), np.float32)
@@ -58,6 +63,22 @@ class Policy:
         actions, self._memory = self.step(observations, self._memory, deterministic)
         return actions
 
+    def _encoded(self, observations: Observations) -> np.ndarray:
+        if (parts := self.spaces.parts) and self.spaces.stack == 1:
+            if (
+                isinstance(observations, Mapping | tuple)
+                if parts[0].path
+                else (
+                    np.shape(cast(ArrayLike, observations))[1:]
+                    == parts[0].shape
+                    != self.spaces.shape
+                )
+            ):
+                from rlpipe.envs.observations import encode, pick
+
+                return encode(parts, observations, pick(parts[0], observations).shape[:1] or (1,))
+        return np.asarray(observations)
+
     def reset(self, ended: ArrayLike | None = None) -> None:
         """Forget the past of the rows where `ended` is true, or of all."""
         if ended is None:
@@ -66,10 +87,10 @@ class Policy:
             self._memory = np.where(np.asarray(ended, bool)[:, None], 0, self._memory)
 
     def step(
-        self, observations: ArrayLike, memory: np.ndarray, deterministic: bool = True
+        self, observations: Observations, memory: np.ndarray, deterministic: bool = True
     ) -> tuple[np.ndarray, np.ndarray]:
         """`act` for callers that keep the [batch, `memory_size`] state; also returns the next."""
-        batch = np.asarray(observations)
+        batch = self._encoded(observations)
         if batch.shape[1:] != self.spaces.shape:
             expected = ", ".join(map(str, ("batch", *self.spaces.shape)))
             raise ValueError(f"expected observations of shape ({expected}), got {batch.shape}")
@@ -89,6 +110,11 @@ class Policy:
     def trusted_env(self) -> EnvParams:
         """The environment's settings, once the modules that they name may be imported."""
         import_trusted([self.env.id, *(wrapper.name for wrapper in self.env.wrappers)])
+        if self.env.unity and not named_by_project(build := self.env.unity.build):
+            raise RlpipeError(
+                f"this policy's environment is the program {build}. A policy file alone never runs "
+                "code: if you trust it, name it in the params.yaml of the current folder."
+            )
         return self.env
 
     def make_env(self, count: int = 1, seed: int | None = None) -> "VectorEnv":
@@ -104,7 +130,7 @@ class Policy:
             seeds = np.array([derive_seed(seed, Purpose.USER, index) for index in range(count)])
             envs.reseed(seeds, np.ones(count, bool))
             envs.action_space.seed(seed)
-        return envs
+        return cast("VectorEnv", envs)
 
     def save(self, path: Path) -> None:
         about = {

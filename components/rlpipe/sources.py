@@ -1,112 +1,28 @@
 """Digests of the code and data that a stage reads, found without running any of it."""
 
-import ast
-import hashlib
 import os
-import re
 import sys
 import sysconfig
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from rlpipe.algorithms.registry import ALGORITHMS
+from rlpipe.code_reader import CodeReader
 from rlpipe.demonstrations.params import dataset_folder
 from rlpipe.envs.params import EnvParams
-from rlpipe.errors import RlpipeError
+from rlpipe.envs.unity.builds import build_files, executable
 from rlpipe.files import file_digest, value_digest
 from rlpipe.params import Json
 from rlpipe.plan import env_of
 from rlpipe.plugins import agent_references
 
 _PACKAGE_ROOT = Path(__file__).parents[1]
-_ENTRY_POINT = re.compile(r"([A-Za-z_][\w.]*):[A-Za-z_][\w./-]*")
-
-
-def find_module(name: str, root: Path) -> Path | None:
-    """The source file, or the folder of a namespace package, for `name` under `root`."""
-    path = root.joinpath(*name.split("."))
-    for candidate in (path / "__init__.py", path.with_name(f"{path.name}.py")):
-        if candidate.is_file():
-            return candidate
-    return path if path.is_dir() else None
-
-
-def _has_no_effect(node: ast.AST) -> bool:
-    """A docstring, or a block that only type checkers read."""
-    match node:
-        case ast.Expr(ast.Constant()) | ast.If(ast.Name("TYPE_CHECKING"), orelse=[]):
-            return True
-    return False
-
-
-def _module_in_string(node: ast.AST) -> str | None:
-    """The module of an entry point such as "pkg.env:Env", or of an `import_module` call."""
-    match node:
-        case ast.Constant(str(text)) if found := _ENTRY_POINT.fullmatch(text):
-            return found[1]
-        case ast.Call(function, [ast.Constant(str(text)), *_]):
-            return text if ast.unparse(function).endswith("import_module") else None
-    return None
-
-
-class CodeReader:
-    """Digests modules as syntax, so that comments, docstrings and layout change nothing."""
-
-    def __init__(self, roots: Iterable[Path], ours: bool) -> None:
-        """Reads either rlpipe's modules or the user's, never both."""
-        self._roots, self._ours = list(roots), ours
-        self._read: dict[str, tuple[str, set[str]] | None] = {}
-
-    def closure(self, modules: Iterable[str]) -> dict[str, str]:
-        """The digest of each of `modules` under the roots, and of all they import from there."""
-        digests, waiting = {}, list(modules)
-        while waiting:
-            name = waiting.pop()
-            if name not in self._read:
-                self._read[name] = self._parse(name)
-            if name not in digests and (module := self._read[name]):
-                digests[name] = module[0]
-                waiting += module[1]
-        return {name: digest for name, digest in digests.items() if digest}
-
-    def imports(self, modules: Iterable[str]) -> set[str]:
-        """Whatever the modules of a `closure` import, wherever it lives."""
-        return {name for module in modules for name in (self._read[module] or ("", ()))[1]}
-
-    def _parse(self, name: str) -> tuple[str, set[str]] | None:
-        parts = name.split(".")
-        if (parts[0] == "rlpipe") != self._ours or not all(map(str.isidentifier, parts)):
-            return None
-        found = [path for root in self._roots if (path := find_module(name, root))]
-        if not (path := next((path for path in found if path.is_file()), None)):
-            return ("", {name.rpartition(".")[0]}) if found else None
-        if name == "rlpipe":  # It holds the version number and shortcuts, which change no result.
-            return None
-        try:
-            tree = ast.parse(path.read_bytes())
-        except SyntaxError as error:
-            raise RlpipeError(f"{path}, line {error.lineno}: {error.msg}") from None
-        package = parts if path.name == "__init__.py" else parts[:-1]
-        imported = {name.rpartition(".")[0]}
-        for node in ast.walk(tree):
-            if isinstance(body := getattr(node, "body", None), list):
-                body[:] = [statement for statement in body if not _has_no_effect(statement)]
-        for node in ast.walk(tree):
-            if isinstance(node, ast.Import):
-                imported |= {alias.name for alias in node.names}
-            elif isinstance(node, ast.ImportFrom):
-                parents = package[: len(package) - node.level + 1] if node.level else []
-                base = ".".join([*parents, *filter(None, [node.module])])
-                imported |= {base, *(f"{base}.{alias.name}" for alias in node.names)}
-            elif not self._ours and (module := _module_in_string(node)):
-                imported.add(module)
-        return hashlib.sha256(ast.unparse(tree).encode()).hexdigest(), imported
 
 
 class Sources:
     def __init__(self, project: Path) -> None:
         self.project = project
-        self._data: dict[Path, str] = {}
+        self._data: dict[tuple[Path, tuple[Path, ...]], str] = {}
         self._ours = CodeReader([_PACKAGE_ROOT], ours=True)
         # Editable installs and PYTHONPATH hold code that the user edits; site-packages does not.
         fixed = [sysconfig.get_path(key) for key in ("stdlib", "purelib", "platlib")]
@@ -141,20 +57,44 @@ class Sources:
         if stage == "train" and (dataset := experiment["agent"].get("dataset")):
             folder = dataset_folder(dataset, self.project)
             digests[f"dataset {dataset}"] = self._digest_once(folder)
-        return digests | self.of_env(env_of(experiment, stage))
+        return digests | self.of_envs(stage, experiment)
 
-    def of_env(self, env: EnvParams) -> dict[str, str]:
-        """Digests of the user's modules, and of the files that `files` or `kwargs` name."""
-        digests = _labelled(self._theirs.closure(module for _, module in named_modules(env)))
+    def of_envs(self, stage: str, experiment: Json) -> dict[str, str]:
+        """Digests of the modules, files and builds behind the environments of a stage."""
+        digests: dict[str, str] = {}
+        for purpose in (stage, "validation") if stage == "train" else (stage,):
+            digests |= self._of_env(env_of(experiment, purpose))
+        return digests
+
+    def _of_env(self, env: EnvParams) -> dict[str, str]:
+        project = self.project
+        modules = self._theirs.closure(module for _, module in named_modules(env))
         arguments = strings_in([env.kwargs, *(wrapper.kwargs for wrapper in env.wrappers)])
-        named = [text for text in arguments if os.path.isfile(self.project / text)]
-        paths = {f"file {name}": self.project / name for name in (*env.files, *named)}
-        return digests | {label: self._digest_once(path) for label, path in paths.items()}
+        names = [*env.files, *(text for text in arguments if os.path.isfile(project / text))]
+        names += [
+            x.relative_to(project).as_posix() for x in self._theirs.named_files(modules, project)
+        ]
+        untracked = tuple(project / name for name in env.untracked)
+        digests = _labelled(modules) | {
+            f"file {name}": self._digest_once(project / name, untracked)
+            for name in names
+            if not is_within(project / name, untracked)
+        }
+        if env.unity:
+            player = executable(env.unity.build, project)
+            files = (x for x in build_files(player) if not is_within(x, untracked))
+            contents = {os.path.relpath(x, player.parent): self._digest_once(x) for x in files}
+            digests[f"build {env.unity.build}"] = value_digest(contents)[:16]
+        return digests
 
-    def _digest_once(self, path: Path) -> str:
-        if path not in self._data:
-            self._data[path] = _data_digest(path)[:16]
-        return self._data[path]
+    def _digest_once(self, path: Path, untracked: tuple[Path, ...] = ()) -> str:
+        if (path, untracked) not in self._data:
+            self._data[path, untracked] = _data_digest(path, untracked)[:16]
+        return self._data[path, untracked]
+
+
+def is_within(path: Path, places: Iterable[Path]) -> bool:
+    return any(map(path.is_relative_to, places))
 
 
 def _labelled(modules: dict[str, str]) -> dict[str, str]:
@@ -176,8 +116,9 @@ def strings_in(value: object) -> Iterator[str]:
             yield from strings_in(item)
 
 
-def _data_digest(path: Path) -> str:
+def _data_digest(path: Path, untracked: tuple[Path, ...]) -> str:
     if not path.is_dir():
-        return file_digest(path)
+        return file_digest(path) if path.exists() else "missing"
     files = (x for x in path.rglob("*") if x.is_file() and "__pycache__" not in x.parts)
-    return value_digest({x.relative_to(path).as_posix(): file_digest(x) for x in files})
+    kept = (x for x in files if not is_within(x, untracked))
+    return value_digest({x.relative_to(path).as_posix(): file_digest(x) for x in kept})

@@ -58,6 +58,8 @@ def _parser() -> argparse.ArgumentParser:
         "--seed", type=int, default=0, help="chooses the episodes, and a named run's policy"
     )
 
+    command("unity", "Install Unity's ML-Agents clients under an interpreter of their own.")
+
     clean = command("clean", "Free working state.")
     clean.add_argument(
         "--all", dest="everything", action="store_true", help="unfinished runs and kept replays too"

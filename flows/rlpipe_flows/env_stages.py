@@ -17,6 +17,7 @@ from rlpipe_flows.console import ConsoleMonitor
 from rlpipe_flows.lifetime import die_with_parent, stop_on_signals
 from rlpipe_flows.locks import holding
 from rlpipe_flows.project import Project
+from rlpipe_flows.reads import watch_reads
 
 
 def run_env_stage(project: Project, kind: str, name: str, seed: int) -> Path:
@@ -61,17 +62,21 @@ def _run(project: Project, plan: Plan, kind: str, run: Run, seed: int, monitor: 
         return
     planned = plan.sources[run.experiment][kind]
 
-    def require_unchanged(found: dict[str, str]) -> None:
-        if changed := [key for key, digest in found.items() if planned.get(key) != digest]:
+    def require_unchanged(found: dict[str, str], expected: dict[str, str]) -> None:
+        if changed := sorted({key for key, _ in found.items() ^ expected.items()}):
             raise RlpipeError(
                 f"{', '.join(changed)} changed after the pipeline started, so this stage's result "
                 "would be filed under the wrong inputs. Run the pipeline again."
+                + " If the environment itself writes there, list it under env.untracked."
+                * any(key.startswith("file ") for key in changed)
             )
 
     def verify_inputs() -> None:
-        require_unchanged(Sources(project.root).of_env(env_of(experiment, kind)))
+        require_unchanged(Sources(project.root).of_envs(kind, experiment), at_start)
 
-    require_unchanged(Sources(project.root).of_stage(kind, experiment))
+    sources = Sources(project.root)
+    require_unchanged(sources.of_stage(kind, experiment), planned)
+    at_start = sources.of_envs(kind, experiment)
     folder = models.outputs(kind, run.name, seed)
     if kind == "train":
         from rlpipe_flows.training import run_training
@@ -82,7 +87,10 @@ def _run(project: Project, plan: Plan, kind: str, run: Run, seed: int, monitor: 
     if kind == "probe":
         from rlpipe.stages.probe import probe
 
+        files = [key.removeprefix("file ") for key in planned if key.startswith("file ")]
+        check_reads = watch_reads(project, [*files, *env_of(experiment, kind).untracked])
         probe(Spec.parse(models.probe_spec(run.name).read_bytes()), models.probe(run.name), monitor)
+        check_reads()
     elif kind == "warmup":
         from rlpipe.stages.warmup import warmup
 

@@ -74,6 +74,7 @@ def read_params(path: Path) -> tuple[Any, list[str]]:
 
 
 def write_params(path: Path, values: object) -> None:
-    text = io.StringIO()
-    _yaml().dump(values, text)
+    text, yaml = io.StringIO(), _yaml()
+    yaml.representer.ignore_aliases = lambda _: True  # `--set` gives experiments the same list.
+    yaml.dump(values, text)
     write_text(path, text.getvalue())

@@ -91,7 +91,7 @@ class OffPolicyParams(AgentParams):
         defaults = super().defaults(env, spaces, steps)
         if env.atari:
             defaults["replay_capacity"] = 160_000
-        elif spaces.action_kind == "continuous" and not spaces.image:
+        elif spaces.action_kind == "continuous" and not spaces.picture:
             defaults["replay_capacity"] = 1_000_000
         return defaults
 

@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -10,6 +9,7 @@ from pydantic import BaseModel, ValidationError
 
 from rlpipe.algorithms.params import AgentParams, OfflineParams
 from rlpipe.algorithms.registry import ALGORITHMS, params_class
+from rlpipe.config.envs import env_problems
 from rlpipe.config.imports import import_experiment, unusable_keys
 from rlpipe.config.messages import Finding, findings
 from rlpipe.config.params import (
@@ -21,13 +21,11 @@ from rlpipe.config.params import (
     experiment_model,
 )
 from rlpipe.demonstrations.params import dataset_folder, read_metadata
-from rlpipe.envs.factory import complete
-from rlpipe.envs.params import EnvParams
 from rlpipe.errors import ParamsError, RlpipeError, suggestion
-from rlpipe.params import REFERENCE, Json, canonical, deep_merge
+from rlpipe.params import REFERENCE, Json, canonical, deep_merge, dig
 from rlpipe.plan import Imported
 from rlpipe.plugins import find_class, import_named
-from rlpipe.sources import find_module, named_modules, strings_in
+from rlpipe.sources import strings_in
 from rlpipe.transfer.params import ArmParams
 
 M = TypeVar("M", bound=BaseModel)
@@ -52,12 +50,6 @@ def check_params(raw: object, root: Path, problems: list[str] | None = None) -> 
     if checker.problems or config is None:
         raise ParamsError(checker.problems)
     return config
-
-
-def _dig(value: Any, path: tuple[str | int, ...]) -> Any:
-    for key in path:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
 
 
 def _count(value: Any) -> int | None:
@@ -133,7 +125,7 @@ class _Checker:
         """Returns the experiments that are to run."""
 
         def names(*path: str) -> list[str]:
-            value = _dig(run, path)
+            value = dig(run, path)
             return [x for x in value if isinstance(x, str)] if isinstance(value, list) else []
 
         listed = names("experiments")
@@ -187,13 +179,13 @@ class _Checker:
         elif not (merged := self.imported(chain, merged, listed)):
             return None
 
-        algorithm = str(canonical(_dig(merged, ("agent", "algorithm"))))
+        algorithm = str(canonical(dig(merged, ("agent", "algorithm"))))
         found = self.class_problems(merged["agent"]) if listed else []
         theirs = bool(re.fullmatch(REFERENCE, algorithm))
         # Importing takes seconds, so a user's algorithm is checked only if it is to run.
         known = algorithm in ALGORITHMS or (theirs and listed and not found)
         model: Any = experiment_model(algorithm) if known else Experiment[AgentParams]
-        if (given := _dig(merged, ("agent", "algorithm"))) is None:
+        if (given := dig(merged, ("agent", "algorithm"))) is None:
             found.append(Finding(("agent", "algorithm"), "is required", missing=True))
         elif not (known or theirs):
             hint = suggestion(given, ALGORITHMS) or f" There is {', '.join(ALGORITHMS)}."
@@ -205,10 +197,8 @@ class _Checker:
             # Without an algorithm, nothing can be said of the agent's other keys.
             found += [x for x in findings(model, error) if known or x.path[:1] != ("agent",)]
         counts = [("warmup", "steps"), ("train", "steps"), ("agent", "replay_capacity")]
-        texts = budget_problems(*(_count(_dig(merged, path)) for path in counts))
-        texts += self.env_problems(merged["env"], listed)
-        if isinstance(over := _dig(merged, ("evaluate", "env")), dict) and over and not texts:
-            texts += self.evaluation_env_problems(merged["env"], over, listed)
+        texts = budget_problems(*(_count(dig(merged, path)) for path in counts))
+        texts += env_problems(merged, self.root if listed else None)
         if listed and experiment and name not in self.imports:
             texts += self.dataset_problems(name, experiment.agent)
         for text in texts:
@@ -216,10 +206,10 @@ class _Checker:
             found.append(Finding(tuple(path.split(".")), reason))
 
         # An experiment that only serves as a base may be incomplete.
-        is_base = not listed and any(_dig(x, ("extends",)) == name for x in self.catalogue.values())
+        is_base = not listed and any(dig(x, ("extends",)) == name for x in self.catalogue.values())
         for finding in found:
             if not (finding.missing and is_base):
-                authors = (x for x in chain if _dig(self.catalogue[x], finding.path) is not None)
+                authors = (x for x in chain if dig(self.catalogue[x], finding.path) is not None)
                 self.problems.append(finding.at("experiments", next(authors, name)))
         return experiment
 
@@ -260,42 +250,10 @@ class _Checker:
             (("algorithm",), params_class),
             (("network", "encoder"), lambda name: find_class(name, "torch.nn:Module")),
         ):
-            if re.fullmatch(REFERENCE, reference := str(_dig(agent, path)).strip()):
+            if re.fullmatch(REFERENCE, reference := str(dig(agent, path)).strip()):
                 try:
                     import_named([reference], self.root)
                     look_up(reference)
                 except RlpipeError as error:
                     found.append(Finding(("agent", *path), str(error)))
         return found
-
-    def evaluation_env_problems(self, env: object, over: Json, listed: bool) -> list[str]:
-        merged = deep_merge(env if isinstance(env, dict) else {}, over)
-        try:
-            EnvParams.model_validate(merged)
-        except ValidationError as error:
-            own = (x for x in findings(EnvParams, error) if x.path and x.path[0] in over)
-            return [finding.at("evaluate", "env") for finding in own]
-        return [f"evaluate.{text}" for text in self.env_problems(merged, listed)]
-
-    def env_problems(self, raw: object, listed: bool) -> list[str]:
-        """What can be seen without running the user's code; `probe` finds the rest."""
-        try:
-            env = EnvParams.model_validate(raw)
-        except ValidationError:
-            if not (isinstance(env_id := _dig(raw, ("id",)), str) and env_id):
-                return []
-            env = EnvParams(id=env_id)
-        problems = []
-        if ":" not in env.id:
-            try:
-                complete(env)
-            except RlpipeError as error:
-                problems.append(str(error))
-        if listed:
-            for key, module in named_modules(env):
-                top = module.partition(".")[0]
-                if not (top and (find_module(top, self.root) or find_spec(top))):
-                    problems.append(f"env.{key}: there is no module '{module}' here or installed")
-            missing = (name for name in env.files if not (self.root / name).exists())
-            problems += [f"env.files: '{name}' does not exist" for name in missing]
-        return problems

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from rlpipe.errors import RlpipeError
 from rlpipe.files import file_digest
-from rlpipe.params import MAX_STEPS, Json, deep_merge
+from rlpipe.params import MAX_STEPS, Json, deep_merge, dig
 from rlpipe.plan import Imported
 from rlpipe.plugins import agent_references
 from rlpipe.policy_files import located, read_about
@@ -23,8 +23,10 @@ def import_experiment(merged: Json, root: Path, named: set[str]) -> tuple[Json, 
         trained_on = {"stack": trained_on["stack"], "atari": size, "wrappers": []}
     theirs = deep_merge(trained_on, own)
     wrappers = [] if "wrappers" in own else [x["name"] for x in trained_on["wrappers"]]
-    for reference in (str(theirs["id"]), *wrappers, *agent_references(about["agent"])):
-        if ":" in reference and reference not in named:
+    references = str(theirs["id"]), *wrappers, *agent_references(about["agent"])
+    build = dig(theirs, ("unity", "build"))
+    for reference in [x for x in references if ":" in x] + [build] * isinstance(build, str):
+        if reference not in named:
             raise RlpipeError(
                 f"this policy needs {reference}. A policy file alone never runs code: if you trust "
                 "it, name it under this experiment's env or agent."

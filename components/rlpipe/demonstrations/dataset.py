@@ -1,7 +1,6 @@
 """A Minari dataset in memory, preprocessed as an environment's own observations are."""
 
 import math
-from contextlib import closing
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,6 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 import torch
-from gymnasium.vector.utils import batch_space, iterate
 from minari.dataset.minari_storage import MinariStorage
 
 from rlpipe.algorithms.base import Lesson
@@ -17,8 +15,8 @@ from rlpipe.algorithms.params import OfflineParams
 from rlpipe.demonstrations.params import dataset_folder, read_metadata
 from rlpipe.envs.cartridge import shrink
 from rlpipe.envs.factory import describe_actions
+from rlpipe.envs.observations import channels_first, encode
 from rlpipe.envs.params import EnvParams, Spaces
-from rlpipe.envs.python import channels_first, make_wrapped
 from rlpipe.errors import RlpipeError
 from rlpipe.files import require_version
 
@@ -30,17 +28,16 @@ class _Reader:
     """Turns an episode's recorded observations into one flat frame per step."""
 
     def __init__(self, recorded: gym.Space, env: EnvParams, spaces: Spaces) -> None:
-        self.recorded, self.env, self.spaces = recorded, env, spaces
-        self.boxed = isinstance(recorded, gym.spaces.Box)
-        if not self.boxed and not spaces.image:  # The environment decides the order of the parts.
-            with closing(make_wrapped(env)) as made:
-                self.recorded = made.observation_space
+        self.env, self.spaces = env, spaces
+        boxed = isinstance(recorded, gym.spaces.Box)
+        self.raw = bool(spaces.parts) and not (boxed and recorded.shape == spaces.shape)
+        if not (boxed or self.raw):
+            raise ValueError(f"its observations are {recorded}, and those of {env.id} are a Box")
 
     def frames(self, observations: Any, steps: int) -> np.ndarray:
         spaces = self.spaces
-        if not self.boxed:
-            each = iterate(batch_space(self.recorded, steps + 1), observations)
-            observations = np.array([gym.spaces.flatten(self.recorded, x) for x in each])
+        if self.raw:
+            observations = encode(spaces.parts, observations, (steps + 1,))
         observations = observations[:steps]
         if spaces.image and observations.dtype != np.uint8:
             raise ValueError(f"its observations are {observations.dtype}, and not uint8 pixels")

@@ -13,7 +13,8 @@ from minari.dataset.minari_storage import MinariStorage
 from rlpipe.envs.params import EnvParams
 from rlpipe.envs.seeds import Purpose, derive_seed
 from rlpipe.errors import RlpipeError
-from rlpipe.evaluation.episodes import Arena, Played, Player, summarize
+from rlpipe.evaluation.arena import open_arena
+from rlpipe.evaluation.episodes import Played, Player, summarize
 from rlpipe.monitor import Monitor
 from rlpipe.params import Json
 
@@ -57,11 +58,12 @@ def record(
         monitor.check_stop()
 
     with (
-        closing(Arena(env, episodes)) as arena,
+        closing(open_arena(env, episodes)) as arena,
         tempfile.TemporaryDirectory(".partial", folder.name, folder.parent.resolve()) as scratch,
     ):
         (partial := Path(scratch, folder.name)).mkdir()
-        spaces = arena.envs[0].single_observation_space, arena.envs[0].single_action_space
+        venue = arena.venue(seeds[0])
+        spaces = venue.single_observation_space, venue.single_action_space
         storage = MinariStorage.new(partial / "data", *spaces, jpeg_encoding=False)
         played = arena.play(
             player, seeds, epsilon, on_step, lambda x: storage.update_episodes([_buffer(x)])

@@ -55,7 +55,8 @@ def complete_atari(env: EnvParams, spec: EnvSpec) -> EnvParams:
 class AtariEnvs(AtariVectorEnv):
     """Whole games with raw rewards. The emulators run on their own threads after `send`."""
 
-    reseed_after = 4096  # Seeding reloads the ROM, which costs as much as 170 steps.
+    parts = ()
+    reseed_after: int | None = 4096  # Seeding reloads the ROM, which costs as much as 170 steps.
 
     def __init__(self, env: EnvParams, game: str, count: int, threads: int) -> None:
         atari = env.atari

@@ -1,6 +1,5 @@
 """From settings to running environments."""
 
-import importlib
 from typing import Any
 
 import gymnasium as gym
@@ -11,23 +10,26 @@ from gymnasium.wrappers import TimeLimit
 
 from rlpipe.envs.atari import AtariEnvs, complete_atari, is_atari
 from rlpipe.envs.cartridge import Cartridge
-from rlpipe.envs.params import EnvParams, Spaces
-from rlpipe.envs.python import PythonEnvs, is_image
+from rlpipe.envs.observations import is_image
+from rlpipe.envs.params import UNITY_ID, EnvParams, Spaces
+from rlpipe.envs.pool import PooledEnvs, processes_for
+from rlpipe.envs.python import Maker, PythonEnvs, make_wrapped
+from rlpipe.envs.unity.scene import Scene, complete_unity
+from rlpipe.envs.unity.vector import UnityEnvs
 from rlpipe.errors import RlpipeError, suggestion
+from rlpipe.plugins import import_named
 
-# Both offer `reseed(seeds, mask)`, `send(actions)` and `recv()` beside Gymnasium's vector API.
-# `reseed_after` is the number of steps over which the cost of seeding one again is negligible.
-Envs = AtariEnvs | PythonEnvs
+# All offer `reseed(seeds, mask)`, `send(actions)` and `recv()`, with Gymnasium's vector spaces.
+# `reseed_after` is the number of steps over which the cost of seeding one again is negligible, or
+# None if that cannot be done.
+Envs = AtariEnvs | PythonEnvs | PooledEnvs | UnityEnvs
 
 
 def find_spec(env_id: str) -> EnvSpec:
     """Gymnasium's entry for an id, after importing the module that the id names."""
     module, _, name = env_id.rpartition(":")
     if module:
-        try:
-            importlib.import_module(module)
-        except ModuleNotFoundError as error:
-            raise RlpipeError(f"env.id: cannot import {module}: {error}") from error
+        import_named([env_id])
     try:
         namespace, base, version = parse_env_id(name)
         version = find_highest_version(namespace, base) if version is None else version
@@ -39,6 +41,8 @@ def find_spec(env_id: str) -> EnvSpec:
 
 def complete(env: EnvParams) -> EnvParams:
     """`env` with every setting that its id implies written out."""
+    if env.id == UNITY_ID or env.unity:
+        return complete_unity(env)
     spec = find_spec(env.id)
     if is_atari(env, spec):
         return complete_atari(env, spec)
@@ -48,17 +52,33 @@ def complete(env: EnvParams) -> EnvParams:
     return env.model_copy(update={"stack": env.stack or 1, "max_episode_steps": limit})
 
 
-def make_envs(env: EnvParams, count: int, threads: int = 1) -> Envs:
-    """`count` environments. `threads` bounds the emulator threads and never changes a result."""
-    env = complete(env)
+def _cartridge(env: EnvParams) -> gym.Env:
+    assert env.atari and env.max_episode_steps
+    return TimeLimit(Cartridge(find_spec(env.id).kwargs["game"], env.atari), env.max_episode_steps)
+
+
+def _python_maker(env: EnvParams) -> Maker | None:
     if not (atari := env.atari):
-        return PythonEnvs(env, count)
-    game, limit = find_spec(env.id).kwargs["game"], env.max_episode_steps
-    if atari.mode is None and atari.difficulty is None:
-        return AtariEnvs(env, game, count, threads)
-    assert limit
-    envs = PythonEnvs(env, count, lambda _: TimeLimit(Cartridge(game, atari), limit))
-    envs.reseed_after = AtariEnvs.reseed_after
+        return None if env.unity else make_wrapped
+    return None if atari.mode is None and atari.difficulty is None else _cartridge
+
+
+def useful_processes(env: EnvParams, steps: int) -> int:
+    """The `processes` for `make_envs` that suit about `steps` steps."""
+    make = _python_maker(env := complete(env))
+    return processes_for(env, make, steps) if make else 0
+
+
+def make_envs(env: EnvParams, count: int, threads: int = 1, processes: int = 0) -> Envs:
+    """`count` environments. Neither the emulators' `threads` nor `processes` changes a result."""
+    env = complete(env)
+    if env.unity:
+        return UnityEnvs(env, count)
+    if not (make := _python_maker(env)):
+        return AtariEnvs(env, find_spec(env.id).kwargs["game"], count, threads)
+    envs = PooledEnvs(env, count, make, processes) if processes else PythonEnvs(env, count, make)
+    if env.atari:
+        envs.reseed_after = AtariEnvs.reseed_after
     return envs
 
 
@@ -83,11 +103,12 @@ def describe_actions(space: Any) -> dict[str, Any]:
     }
 
 
-def describe_spaces(envs: Envs, env: EnvParams) -> Spaces:
+def describe_spaces(envs: Envs | Scene, env: EnvParams) -> Spaces:
     return Spaces(
         shape=envs.single_observation_space.shape or (),
         image=is_image(envs.single_observation_space),
         stack=complete(env).stack or 1,
+        parts=envs.parts,
         **describe_actions(envs.single_action_space),
     )
 

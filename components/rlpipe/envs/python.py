@@ -1,28 +1,30 @@
 """Any other Gymnasium environment, stepped in this process."""
 
 import pkgutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.spaces import Box
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
-from gymnasium.wrappers import FlattenObservation, FrameStackObservation, TransformObservation
+from gymnasium.wrappers import FrameStackObservation, TransformObservation
 
-from rlpipe.envs.params import EnvParams
+from rlpipe.envs.observations import channels_first, encode, frame_space, is_image, parts_of
+from rlpipe.envs.params import EnvParams, Part
 from rlpipe.envs.variants import Variant
 from rlpipe.errors import RlpipeError
+from rlpipe.plugins import import_named
+
+Maker = Callable[[EnvParams], gym.Env]
 
 
-def is_image(space: gym.Space) -> bool:
-    """A uint8 box of two or three axes that spans 0 to 255."""
-    return (
-        isinstance(space, Box)
-        and space.dtype == np.uint8
-        and len(space.shape) in (2, 3)
-        and bool((space.high == 255).all())
-    )
+def layers(made: gym.Env) -> Iterator[gym.Env]:
+    """The environment, and then each wrapper around it."""
+    if isinstance(made, gym.Wrapper):
+        yield from layers(made.env)
+    yield made
 
 
 def make_wrapped(env: EnvParams) -> gym.Env:
@@ -36,69 +38,52 @@ def make_wrapped(env: EnvParams) -> gym.Env:
         raise RlpipeError(f"env.id: {env.id} cannot start: {error}") from error
     for wrapper in env.wrappers:
         name = wrapper.name if ":" in wrapper.name else f"gymnasium.wrappers:{wrapper.name}"
+        import_named([name])
         try:
             wrap = pkgutil.resolve_name(name)
-        except (ImportError, AttributeError) as error:
+        except AttributeError as error:
             raise RlpipeError(f"env.wrappers: cannot find {wrapper.name}: {error}") from error
         if not (isinstance(wrap, type) and issubclass(wrap, gym.Wrapper)):
             raise RlpipeError(f"env.wrappers: {wrapper.name} is not a gymnasium.Wrapper class")
-        if issubclass(wrap, gym.wrappers.NormalizeObservation):
-            raise RlpipeError(
-                f"env.wrappers: the running statistics of {wrapper.name} would not be saved with "
-                "the policy. Remove it: agent.network.normalize does the same job."
-            )
         made = wrap(made, **wrapper.kwargs)
     return made
 
 
-def channels_first(image: np.ndarray) -> np.ndarray:
-    if image.ndim == 2:
-        return image[None]
-    return np.moveaxis(image, -1, 0) if image.shape[-1] < image.shape[0] else image
+def stacked(space: Box, stack: int) -> Box:
+    low, high = np.concatenate([space.low] * stack), np.concatenate([space.high] * stack)
+    return Box(low, high, dtype=low.dtype.type)
 
 
-def _transform(env: gym.Env, change: Any) -> gym.Env:
-    space = env.observation_space
-    assert isinstance(space, Box)
-    low, high = change(space.low), change(space.high)
-    return TransformObservation(env, change, Box(low, high, dtype=low.dtype.type))
-
-
-def _preprocess(made: gym.Env, env: EnvParams) -> gym.Env:
-    if is_image(made.observation_space):
-        made = _transform(made, lambda image: channels_first(np.asarray(image)))
-        if env.variant:
-            made = Variant(made, env.variant)
-    elif env.variant:
-        raise RlpipeError(f"env.variant: {env.variant} needs images, and {env.id} gives none")
-    else:
-        if not made.observation_space.is_np_flattenable:
-            raise RlpipeError(f"env.id: observations {made.observation_space} have no fixed size")
-        if not (isinstance(made.observation_space, Box) and made.observation_space.shape):
-            made = FlattenObservation(made)
-        if made.observation_space.dtype != np.float32:
-            limit = np.finfo(np.float32).max
-            space: Any = made.observation_space
-            low, high = np.clip(np.array([space.low, space.high], float), -limit, limit)
-            as_float = Box(low.astype(np.float32), high.astype(np.float32))
-            made = TransformObservation(made, lambda value: np.asarray(value, np.float32), as_float)
+def _preprocess(made: gym.Env, env: EnvParams, parts: tuple[Part, ...]) -> gym.Env:
+    space = frame_space(made.observation_space, parts)
+    if parts:
+        made = TransformObservation(made, partial(encode, parts), space)
+    elif is_image(space):
+        made = TransformObservation(made, lambda x: channels_first(np.asarray(x)), space)
+    elif space is not made.observation_space:
+        made = TransformObservation(made, lambda x: np.asarray(x, np.float32), space)
+    if env.variant:
+        if not is_image(space):
+            raise RlpipeError(f"env.variant: {env.variant} needs images, and {env.id} gives none")
+        made = Variant(made, env.variant)
     if env.stack and env.stack > 1:
         made = FrameStackObservation(made, env.stack, padding_type="zero")
-        made = _transform(made, np.concatenate)
+        made = TransformObservation(made, np.concatenate, stacked(space, env.stack))
     return made
 
 
 class PythonEnvs(SyncVectorEnv):
     """Environments that reset within the step that ends an episode."""
 
-    reseed_after = 512
+    reseed_after: int | None = 512
 
-    def __init__(
-        self, env: EnvParams, count: int, make: Callable[[EnvParams], gym.Env] = make_wrapped
-    ) -> None:
-        super().__init__(
-            [lambda: _preprocess(make(env), env)] * count, autoreset_mode=AutoresetMode.SAME_STEP
-        )
+    def __init__(self, env: EnvParams, count: int, make: Maker = make_wrapped) -> None:
+        def build() -> gym.Env:
+            made = make(env)
+            self.parts = parts_of(made.observation_space)
+            return _preprocess(made, env, self.parts)
+
+        super().__init__([build] * count, autoreset_mode=AutoresetMode.SAME_STEP)
 
     def reseed(self, seeds: np.ndarray, mask: np.ndarray) -> np.ndarray:
         options = None if mask.all() else {"reset_mask": mask}

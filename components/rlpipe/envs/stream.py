@@ -1,5 +1,6 @@
 """Endless experience from parallel environments, restorable at any step."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,11 +23,19 @@ class Step(NamedTuple):
     """What each action led to: where `ended`, the episode's true final observation."""
     observations: np.ndarray
     """What to act on next: where `ended`, the first observation of a new episode."""
+    origins: np.ndarray | None = None
+    """What the actions were taken on, if that is not the previous step's `observations`."""
 
 
 class Episode(NamedTuple):
     total_reward: float
     length: int
+    env: int
+    """Which of the parallel environments, or of a scene's agents, played it."""
+
+
+Chooser = Callable[[np.ndarray, np.ndarray], np.ndarray]
+"""Actions for observations, given which of them are an episode's first."""
 
 
 class EnvStream:
@@ -62,9 +71,13 @@ class EnvStream:
         """Which of `observations` are an episode's first."""
         return self._lengths == 0
 
+    def act(self, choose: Chooser) -> None:
+        self.send(choose(self.observations, self.starts))
+
     def send(self, actions: np.ndarray) -> None:
-        if actions.dtype.kind == "f" and not np.isfinite(actions).all():
-            raise RlpipeError(f"training diverged: an action is not finite at step {self.step:,}")
+        self._require_finite_actions(actions)
+        if self.envs.reseed_after is None:  # These will never be replayed.
+            self._actions.clear()
         self._actions.append(actions)
         self.envs.send(actions)
 
@@ -83,10 +96,11 @@ class EnvStream:
             outcomes = observations.copy()
             for index in np.flatnonzero(ended):
                 outcomes[index] = info["final_obs"][index]
-                episodes.append(Episode(float(self._returns[index]), int(self._lengths[index])))
+                total, length = float(self._returns[index]), int(self._lengths[index])
+                episodes.append(Episode(total, length, int(index)))
             self._require_finite("observation", outcomes)
             self._returns[ended] = self._lengths[ended] = 0
-            stale = ended & (self._tick - self._seeded_at >= self.envs.reseed_after)
+            stale = ended & (self._tick - self._seeded_at >= (self.envs.reseed_after or np.inf))
             if stale.any():
                 observations[stale] = self._reseed(stale)[stale]
         self._require_finite("observation", observations)
@@ -101,6 +115,10 @@ class EnvStream:
         self._seeded_at[mask] = self._tick
         del self._actions[: self._seeded_at.min() - earliest]
         return self.envs.reseed(self._seeds, mask)
+
+    def _require_finite_actions(self, actions: np.ndarray) -> None:
+        if actions.dtype.kind == "f" and not np.isfinite(actions).all():
+            raise RlpipeError(f"training diverged: an action is not finite at step {self.step:,}")
 
     def _require_finite(self, what: str, values: np.ndarray) -> None:
         if values.dtype.kind == "f" and not np.isfinite(values).all():
@@ -130,11 +148,14 @@ class EnvStream:
         self._actions = list(state["actions"])
         self._returns, self._lengths = state["returns"], state["lengths"]
         self.observations = state["observations"]
+        if self.envs.reseed_after is None:
+            return False
 
         observations = self.envs.reseed(self._seeds, np.ones(self.count, bool))
         returns, lengths = np.zeros_like(self._returns), np.zeros_like(self._lengths)
         for tick, actions in enumerate(self._actions, start=self._seeded_at.min() + 1):
-            observations, rewards, terminated, truncated, _ = self.envs.step(actions)
+            self.envs.send(actions)
+            observations, rewards, terminated, truncated, _ = self.envs.recv()
             returns += rewards
             lengths += 1
             seeded = self._seeded_at == tick

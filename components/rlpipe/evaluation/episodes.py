@@ -1,18 +1,13 @@
-"""Playing whole episodes, without favouring short ones."""
+"""Episodes of greedy or random play, and their scores."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
 
-from rlpipe.envs.factory import Envs, complete, make_envs, random_actions
-from rlpipe.envs.params import EnvParams
-from rlpipe.errors import RlpipeError
-
-UNLIMITED_CAP = 200_000  # Steps after which an episode with no time limit of its own is cut.
-_MOST_AT_ONCE = 16
+from rlpipe.errors import RlpipeError, suggestion
 
 
 class Player(Protocol):
@@ -27,122 +22,64 @@ class Played:
     """An episode under way, or over."""
 
     seed: int
+    recording: bool = False
+    agent: int = 0
+    """Which of a scene's agents plays it."""
     total_reward: float = 0.0
     length: int = 0
     capped: bool = False
     """A time limit ended it."""
+    memory: np.ndarray | None = None
     trace: Any = field(default_factory=hashlib.sha256)
     """A digest of its actions, rewards and last observation: equal for a repeated game."""
+    info: dict[str, dict[str, float]] = field(default_factory=dict)
+    """The `sum`, `last`, `mean`, `min` and `max` of each watched value that `info` has held."""
     observations: list[np.ndarray] = field(default_factory=list)
-    """This, `actions` and `rewards` are filled only while the episode is being recorded."""
+    """This, `actions` and `rewards` are filled only while `recording`."""
     actions: list[np.ndarray] = field(default_factory=list)
     rewards: list[float] = field(default_factory=list)
 
-
-class Arena:
-    """Separate environments that each play one seeded episode at a time, to its end.
-
-    Every episode that starts is counted, so the result does not depend on how many run at once,
-    and one long game does not keep the finished environments stepping.
-    """
-
-    def __init__(self, env: EnvParams, episodes: int) -> None:
-        self.env = complete(env)
-        self.cap = self.env.max_episode_steps or UNLIMITED_CAP
-        count = min(episodes, env.count, _MOST_AT_ONCE)
-        self.envs = [make_envs(self.env, 1) for _ in range(count)]
-
-    def play(
-        self,
-        player: Player | None,
-        seeds: Sequence[int],
-        epsilon: float = 0.0,
-        on_step: Callable[[int], None] = lambda finished: None,
-        record: Callable[[Played], None] | None = None,
-    ) -> list[Played]:
-        """One episode per seed. Without `player`, every action is random.
-
-        `record` is given each finished episode with its steps.
-        """
-        episodes = [Played(seed) for seed in seeds]
-        waiting = iter(episodes)
-        seats = [_Seat(*pair, bool(record)) for pair in zip(self.envs, waiting, strict=False)]
-        finished = 0
-        while seats:
-            greedy = _choose(player, seats) if player else None
-            for index, seat in enumerate(seats):
-                if greedy is None or (epsilon and seat.rng.random() < epsilon):
-                    seat.send(seat.random.sample())
-                else:
-                    seat.send(greedy[index : index + 1])
-            for seat in [seat for seat in seats if seat.receive(self.cap)]:
-                finished += 1
-                seats.remove(seat)
-                if record:
-                    record(done := seat.episode)
-                    done.observations, done.actions, done.rewards = [], [], []
-                if episode := next(waiting, None):
-                    seats.append(_Seat(seat.env, episode, bool(record)))
-            on_step(finished)
-        return episodes
-
-    def close(self) -> None:
-        for env in self.envs:
-            env.close()
-
-
-class _Seat:
-    """One environment playing one episode."""
-
-    def __init__(self, env: Envs, episode: Played, recording: bool) -> None:
-        self.env, self.episode, self.recording = env, episode, recording
-        self.observation = env.reseed(np.array([episode.seed]), np.ones(1, bool))
-        self.memory: np.ndarray | None = None
-        self.rng = np.random.default_rng([episode.seed, 1])
-        self.random = random_actions(env, int(self.rng.integers(2**31)))
-
-    def send(self, action: np.ndarray) -> None:
-        if self.observation.dtype.kind == "f" and not np.isfinite(self.observation).all():
-            raise self._non_finite("observation")
-        self.episode.trace.update(np.asarray(action).tobytes())
+    def add(self, observation: np.ndarray, action: np.ndarray, reward: float) -> None:
+        self.length += 1
+        self.total_reward += self.finite("reward", reward)
+        self.trace.update(np.asarray(action).tobytes() + np.float64(reward).tobytes())
         if self.recording:
-            self.episode.observations.append(self.observation[0].copy())
-            self.episode.actions.append(action[0])
-        self.env.send(action)
+            self.observations.append(observation.copy())
+            self.actions.append(action)
+            self.rewards.append(reward)
 
-    def receive(self, cap: int) -> bool:
-        """Whether the episode is now over."""
-        self.observation, reward, terminated, truncated, info = self.env.recv()
-        episode = self.episode
-        episode.length += 1
-        if not np.isfinite(reward[0]):
-            raise self._non_finite("reward")
-        episode.total_reward += float(reward[0])
-        episode.trace.update(reward.tobytes())
-        outcome = self.observation[0]
-        if terminated[0] or truncated[0]:
-            outcome = np.asarray(info["final_obs"][0])
-            episode.trace.update(outcome.tobytes())
-        episode.capped = bool(not terminated[0] and (truncated[0] or episode.length >= cap))
-        over = bool(terminated[0]) or episode.capped
-        if self.recording:
-            episode.rewards.append(float(reward[0]))
-            episode.observations += [outcome.copy()] * over
-        return over
+    def finish(self, outcome: np.ndarray, terminated: bool) -> None:
+        self.capped, self.memory = not terminated, None
+        self.trace.update(outcome.tobytes())
+        self.observations += [outcome.copy()] * self.recording
 
-    def _non_finite(self, what: str) -> RlpipeError:
-        return RlpipeError(
-            f"the environment gave a non-finite {what} at step {self.episode.length:,} "
-            f"of the episode with seed {self.episode.seed}"
-        )
+    def watch(self, key: str, value: Any) -> None:
+        try:
+            number = self.finite(f"info['{key}']", float(np.asarray(value, float).item()))
+        except (TypeError, ValueError):
+            raise RlpipeError(f"evaluate.info.{key}: is not one number: {value!r:.60}") from None
+        so_far = self.info.get(key, {"sum": 0, "count": 0, "min": number, "max": number})
+        total, count = so_far["sum"] + number, so_far["count"] + 1
+        extremes = {"min": min(so_far["min"], number), "max": max(so_far["max"], number)}
+        self.info[key] = extremes | {"sum": total, "count": count, "mean": total / count}
+        self.info[key]["last"] = number
+
+    def finite(self, what: str, value: Any) -> Any:
+        if not np.isfinite(value).all():
+            raise RlpipeError(
+                f"the environment gave a non-finite {what} at step {self.length:,} "
+                f"of the episode with seed {self.seed}"
+            )
+        return value
 
 
-def _choose(player: Player, seats: list[_Seat]) -> np.ndarray:
+def greedy_actions(player: Player, episodes: Sequence[Played], seen: np.ndarray) -> np.ndarray:
+    """One for each episode, whose recurrent state moves on."""
     blank = np.zeros(player.memory_size, np.float32)
-    memory = np.array([blank if seat.memory is None else seat.memory for seat in seats])
-    actions, memory = player.step(np.concatenate([seat.observation for seat in seats]), memory)
-    for seat, row in zip(seats, memory, strict=True):
-        seat.memory = row
+    memory = np.array([blank if x.memory is None else x.memory for x in episodes])
+    actions, memory = player.step(seen, memory)
+    for episode, row in zip(episodes, memory, strict=True):
+        episode.memory = row
     return actions
 
 
@@ -158,3 +95,16 @@ def summarize(episodes: Sequence[Played]) -> dict[str, float]:
         "distinct_episodes": len({episode.trace.digest() for episode in episodes}),
         "capped_episodes": sum(episode.capped for episode in episodes),
     }
+
+
+def info_columns(
+    episodes: Sequence[Played], wanted: Mapping[str, str], seen: set[str]
+) -> dict[str, list[float | None]]:
+    """A value per episode. Where a key never appeared, its sum is 0 and the rest are unknown."""
+    columns = {}
+    for key, how in wanted.items():
+        if key not in seen:
+            hint = suggestion(key, seen) or f" It held {', '.join(sorted(seen)) or 'nothing'}."
+            raise RlpipeError(f"evaluate.info.{key}: no step's info held this key.{hint}")
+        columns[f"info_{key}"] = [x.info.get(key, {"sum": 0.0}).get(how) for x in episodes]
+    return columns

@@ -1,9 +1,18 @@
 """Layers that keep fp32 weights and compute in the precision of their input."""
 
+from typing import Any, NamedTuple
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.utils._python_dispatch import is_in_torch_dispatch_mode as _is_traced
+
+
+class Mixed(NamedTuple):
+    """Pictures on their way through the conv layers, and the numbers that join them at `fc1`."""
+
+    pictures: Tensor
+    numbers: Tensor
 
 
 def _fold_width(x: Tensor, factor: int) -> Tensor:
@@ -41,7 +50,9 @@ class Conv(nn.Conv2d):
         super().__init__(channels, filters, kernel, stride, bias=not batch_norm)
         self.norm = BatchNorm(filters) if batch_norm else None
 
-    def forward(self, input: Tensor) -> Tensor:
+    def forward(self, input: Tensor | Mixed) -> Any:
+        if isinstance(input, Mixed):
+            return Mixed(self.forward(input.pictures), input.numbers)
         weight = self.weight.to(input.dtype)
         down, across = self.stride
         if across > 1 and input.shape[3] % across == 0 and weight.shape[3] % across == 0:
@@ -67,7 +78,9 @@ class Dense(nn.Linear):
             self._cast = self.weight._version, self.weight.to(x.dtype)
         return self._cast[1]
 
-    def forward(self, input: Tensor, joined: Tensor | None = None) -> Tensor:
+    def forward(self, input: Tensor | Mixed, joined: Tensor | None = None) -> Tensor:
+        if isinstance(input, Mixed):
+            input = torch.cat([input.pictures.movedim(1, -1).flatten(1), input.numbers], 1)
         x = input if input.dim() == 2 else input.movedim(1, -1).flatten(1)
         if joined is not None:
             x = torch.cat([x, joined.to(x.dtype)], 1)

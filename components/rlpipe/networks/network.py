@@ -45,9 +45,12 @@ class Network(nn.Sequential):
 
     def __init__(self, spaces: Spaces, params: NetworkParams, joined: int = 0) -> None:
         """`fc1` takes `joined` features beside the observation's."""
-        layers: OrderedDict[str, nn.Module] = OrderedDict(input=Normalizer(spaces))
-        shape = spaces.shape
-        for number, (filters, kernel, stride) in enumerate(CONVOLUTIONS.get(params.encoder, ()), 1):
+        convolutions, shape = CONVOLUTIONS.get(params.encoder, ()), spaces.shape
+        layers: OrderedDict[str, nn.Module] = OrderedDict()
+        layers["input"] = Normalizer(spaces, bool(convolutions))
+        if convolutions and spaces.picture:
+            shape, joined = spaces.picture, joined + math.prod(shape) - math.prod(spaces.picture)
+        for number, (filters, kernel, stride) in enumerate(convolutions, 1):
             conv = Conv(shape[0], filters, kernel, stride, params.norm == "batch")
             layers[f"conv{number}"] = _initialised(conv, params.init_gain)
             shape = (filters, *((side - kernel) // stride + 1 for side in shape[1:]))

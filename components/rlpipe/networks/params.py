@@ -40,7 +40,7 @@ class NetworkParams(Params):
 
 
 def network_defaults(chosen: NetworkParams, spaces: Spaces) -> Json:
-    side = min(spaces.shape[1:]) if spaces.image else 0
+    side = min(spaces.picture[1:]) if spaces.picture else 0
     fitting = "nature" if side >= 64 else "compact" if side >= 18 else "mlp"
     encoder = chosen.chosen().get("encoder", fitting)
     hidden = {"nature": [512], "mlp": [128, 128]}.get(encoder, [256])
@@ -51,9 +51,9 @@ def network_misfits(network: NetworkParams, spaces: Spaces) -> list[str]:
     if network.encoder_kwargs and ":" not in network.encoder:
         return [f"network.encoder_kwargs: {network.encoder} takes none"]
     least = _LEAST_SIDE.get(network.encoder)
-    if least and (not spaces.image or min(spaces.shape[1:]) < least):
+    if least and (not spaces.picture or min(spaces.picture[1:]) < least):
         return [
-            f"network.encoder: {network.encoder} needs uint8 images of at least {least}x{least} "
-            f"pixels, and the observations have shape {spaces.shape}"
+            f"network.encoder: {network.encoder} needs images of at least {least}x{least} "
+            f"pixels, and the observations have shape {spaces.picture or spaces.shape}"
         ]
     return []

@@ -84,6 +84,8 @@ class Replay:
         self._evict()
 
     def add(self, step: Step) -> None:
+        if step.origins is not None:
+            self.begin(step.origins)
         positions = np.column_stack([self._current, self._store_frames(step.outcomes)])
         for name, values in (
             ("positions", positions),

@@ -3,12 +3,14 @@
 from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import torch
 
-from rlpipe.envs.factory import describe_spaces
+from rlpipe.envs.factory import useful_processes
 from rlpipe.envs.seeds import Purpose, derive_seed
-from rlpipe.errors import RlpipeError
-from rlpipe.evaluation.episodes import Arena, summarize
+from rlpipe.evaluation.arena import TYPICAL_LENGTH, open_arena
+from rlpipe.evaluation.episodes import info_columns, summarize
+from rlpipe.evaluation.scenes import scene_episodes
 from rlpipe.files import write_csv, write_json
 from rlpipe.monitor import Monitor
 from rlpipe.plugins import import_named
@@ -26,9 +28,9 @@ def evaluate(spec: EvaluateSpec, policy_path: Path, folder: Path, monitor: Monit
         monitor.progress(finished, spec.episodes, "episodes")
         monitor.check_stop()
 
-    with closing(Arena(spec.env, spec.episodes)) as arena:
-        if (spaces := describe_spaces(arena.envs[0], spec.env)) != policy.spaces:
-            raise RlpipeError(f"evaluate.env has {spaces}, and the policy needs {policy.spaces}")
+    processes = useful_processes(spec.env, spec.episodes * TYPICAL_LENGTH)
+    with closing(open_arena(spec.env, spec.episodes, processes, spec.info)) as arena:
+        arena.require_spaces(seeds[0], policy.spaces, "evaluate.env")
         played = arena.play(policy, seeds, spec.epsilon, on_step)
 
     protocol = {"env": arena.env.id, "epsilon": spec.epsilon, "episode_cap_steps": arena.cap}
@@ -42,9 +44,21 @@ def evaluate(spec: EvaluateSpec, policy_path: Path, folder: Path, monitor: Monit
     protocol |= arena.env.model_dump(
         include={"variant", "kwargs", "wrappers"}, exclude_defaults=True
     )
-    write_json(folder / "metrics.json", summarize(played) | {"protocol": protocol})
-    rows = (
-        {"return": x.total_reward, "length": x.length, "capped": int(x.capped), "seed": x.seed}
-        for x in played
-    )
-    write_csv(folder / "episodes.csv", ("return", "length", "capped", "seed"), rows)
+    scores = summarize(played)
+    columns: dict[str, list] = {
+        "return": [x.total_reward for x in played],
+        "length": [x.length for x in played],
+        "capped": [int(x.capped) for x in played],
+        "seed": [x.seed for x in played],
+    }
+    if unity := arena.env.unity:
+        protocol["build"], columns["agent"] = unity.build, [x.agent for x in played]
+        scenes = [x for _, x in scene_episodes([(x.agent, x.total_reward) for x in played])]
+        scores |= {"scene_episodes": len(scenes), "scene_return_mean": float(np.mean(scenes))}
+        scores["scene_return_std"] = float(np.std(scenes))
+    for name, values in info_columns(played, spec.info, arena.info_keys).items():
+        columns[name], known = values, [x for x in values if x is not None]
+        scores |= {f"{name}_mean": float(np.mean(known)), f"{name}_std": float(np.std(known))}
+    write_json(folder / "metrics.json", scores | {"protocol": protocol})
+    rows = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
+    write_csv(folder / "episodes.csv", list(columns), rows)

@@ -5,6 +5,7 @@ from typing import Self
 from pydantic import Field
 
 from rlpipe.envs.params import EnvParams, Spaces
+from rlpipe.evaluation.params import Reduction
 from rlpipe.params import Json, Params
 from rlpipe.training.params import TrainParams
 from rlpipe.transfer.params import ArmParams
@@ -49,6 +50,8 @@ class TrainSpec(AgentSpec):
     agent: Json
     train: TrainParams
     arm: ArmParams | None = None
+    validation_env: EnvParams | None = None
+    """If it is not `env`."""
 
 
 class ImportSpec(AgentSpec):
@@ -64,6 +67,7 @@ class EvaluateSpec(AgentSpec):
     seed: int
     episodes: int
     epsilon: float
+    info: dict[str, Reduction] = Field(default_factory=dict)
 
 
 class Needs(Params):

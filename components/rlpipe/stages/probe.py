@@ -1,54 +1,41 @@
 """Look at an environment before anything is trained on it."""
 
-import re
-import warnings
 from contextlib import closing
 from pathlib import Path
 
-from gymnasium.utils.env_checker import check_env
-
 from rlpipe.envs.factory import complete, describe_spaces
-from rlpipe.envs.params import EnvParams
-from rlpipe.envs.python import make_wrapped
+from rlpipe.envs.inspection import UNREPEATABLE, inspect_env
 from rlpipe.envs.seeds import Purpose, derive_seed
+from rlpipe.envs.unity.scene import Scene
 from rlpipe.errors import RlpipeError
-from rlpipe.evaluation.episodes import Arena, summarize
+from rlpipe.evaluation.arena import open_arena
+from rlpipe.evaluation.episodes import summarize
 from rlpipe.files import write_json
 from rlpipe.monitor import Monitor
 from rlpipe.stages.params import Probe, Spec
 
 
-def _api_warnings(env: EnvParams) -> list[str]:
-    """Gymnasium's check. An environment that only fails to repeat itself can still be trained."""
-    with closing(make_wrapped(env)) as made, warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", UserWarning)
-        try:
-            check_env(made.unwrapped, skip_render_check=True, skip_close_check=True)
-        except Exception as error:
-            if not re.search("deterministic|random number generator", str(error), re.IGNORECASE):
-                raise RlpipeError(f"{env.id} fails Gymnasium's check: {error!r}") from error
-            warnings.warn(f"Runs will not be repeatable: {error}", stacklevel=1)
-    plain = (re.sub(r"\x1b\[\d+m|WARN: ", "", str(warning.message)) for warning in caught)
-    return sorted(set(plain))
-
-
 def probe(spec: Spec, path: Path, monitor: Monitor) -> None:
     env = complete(spec.env)
-    found = [] if env.atari else _api_warnings(env)  # ALE's own class is not what runs.
-    seeds = [derive_seed(0, Purpose.PROBE, index) for index in range(4 if env.atari else 20)]
-    with closing(Arena(env, 4 if env.atari else 1)) as arena:
-        spaces = describe_spaces(arena.envs[0], env)
+    native = env.atari or env.unity  # No Gymnasium class is what runs.
+    found = [] if native else inspect_env(env)
+    seeds = [derive_seed(0, Purpose.PROBE, index) for index in range(4 if native else 20)]
+    with closing(open_arena(env, 4 if env.atari else 1)) as arena:
+        venue = arena.venue(seeds[0])
+        spaces = describe_spaces(venue, env)
         played = []
-        if not env.max_episode_steps:
-            played = arena.play(None, [seeds.pop(0)], on_step=lambda _: monitor.check_stop())
-            if played[0].length >= arena.cap:
+        # One episode alone shows soonest whether they end; a scene's run side by side anyway.
+        for some in [seeds] if native else [seeds[:1], seeds[1:]]:
+            played += arena.play(None, some, on_step=lambda _: monitor.check_stop())
+            if not env.max_episode_steps and played[0].length >= arena.cap:
                 raise RlpipeError(
                     f"an episode of {env.id} did not end within {arena.cap:,} random steps. "
                     "Set env.max_episode_steps."
                 )
-        played += arena.play(None, seeds, on_step=lambda _: monitor.check_stop())
-    for warning in found:
-        if warning.startswith("Runs will not"):
-            monitor.note(warning)
+    if isinstance(venue, Scene) and env.unity:
+        unity = env.unity.model_copy(update={"staggered": env.unity.staggered or venue.staggered})
+        env = env.model_copy(update={"count": venue.slots, "unity": unity})
+    if warning := next((x for x in found if x.startswith(UNREPEATABLE)), None):
+        monitor.note(warning)
     result = Probe(env=env, spaces=spaces, random_score=summarize(played), warnings=found)
     write_json(path, result.model_dump(mode="json"))

@@ -4,17 +4,18 @@ import math
 from collections.abc import Mapping
 from pathlib import Path
 
-from rlpipe.algorithms.params import AgentParams, OfflineParams, OffPolicyParams, OnPolicyParams
-from rlpipe.algorithms.registry import ALGORITHMS, build_network, params_class
-from rlpipe.config.params import Experiment, budget_problems, experiment_model
-from rlpipe.envs.params import Spaces
+from rlpipe.algorithms.params import OffPolicyParams
+from rlpipe.algorithms.registry import build_network
+from rlpipe.config.params import experiment_model
+from rlpipe.envs.params import EnvParams, Spaces
 from rlpipe.errors import ParamsError, RlpipeError
 from rlpipe.files import value_digest
 from rlpipe.layout import Models
 from rlpipe.params import Json, deep_merge, with_defaults
-from rlpipe.plan import Imported, Plan, Run, env_of
+from rlpipe.plan import Plan, Run, env_of
 from rlpipe.plugins import agent_references, import_named
 from rlpipe.replay.params import replay_bytes
+from rlpipe.stages.fit import Settled, find_misfits, import_misfits, round_up, stored_steps
 from rlpipe.stages.params import (
     EvaluateSpec,
     ImportSpec,
@@ -26,18 +27,7 @@ from rlpipe.stages.params import (
 )
 from rlpipe.training.params import CHECKPOINTS_KEPT
 
-Settled = Experiment[AgentParams]
 _UPDATES_WORTH_COMPILING = 20_000  # Compiling saves about a millisecond on each.
-_ACTIONS = {
-    "discrete": "discrete",
-    "continuous": "bounded continuous",
-    "unbounded": "unbounded",
-    "other": "neither one choice nor a box of reals",
-}
-
-
-def _round_up(steps: int, count: int) -> int:
-    return math.ceil(steps / count) * count
 
 
 def settle(chosen: Json, probe: Probe) -> Settled:
@@ -45,10 +35,11 @@ def settle(chosen: Json, probe: Probe) -> Settled:
     import_named(agent_references(chosen["agent"]))
     experiment: Settled = experiment_model(chosen["agent"]["algorithm"]).model_validate(chosen)
     atari, steps = probe.env.atari is not None, experiment.train.steps
-    count = chosen["env"].get("count", 16 if atari else experiment.env.count)
+    usual = probe.env.count if probe.env.unity else 16 if atari else experiment.env.count
+    count = chosen["env"].get("count", usual)
     env = probe.env.model_copy(update={"count": count})
     agent = with_defaults(experiment.agent, experiment.agent.defaults(env, probe.spaces, steps))
-    warmup = min(10_000 if probe.spaces.image else 1000, steps // 4)
+    warmup = min(10_000 if probe.spaces.picture else 1000, steps // 4)
     if isinstance(agent, OffPolicyParams):
         warmup = max(min(warmup, agent.replay_capacity // 4), count * agent.n_step)
     workers = agent.worker_processes()
@@ -73,54 +64,6 @@ def settle(chosen: Json, probe: Probe) -> Settled:
     return experiment.model_copy(update={"env": env, "agent": agent, "train": train})
 
 
-def _misfits(experiment: Settled, spaces: Spaces) -> list[str]:
-    agent, count = experiment.agent, experiment.env.count
-    if spaces.action_kind not in agent.action_kinds:
-        fitting = [x for x in ALGORITHMS if spaces.action_kind in params_class(x).action_kinds]
-        wanted = " or ".join(_ACTIONS[kind] for kind in agent.action_kinds)
-        advice = f"Algorithms that fit: {', '.join(fitting) or 'none'}."
-        if spaces.action_kind == "unbounded":
-            bounded = [x for x in ALGORITHMS if "continuous" in params_class(x).action_kinds]
-            advice += f" With finite bounds, set by a wrapper: {', '.join(bounded)}."
-        return [
-            f"agent.algorithm: {agent.algorithm} needs {wanted} actions, and those of "
-            f"{experiment.env.id} are {_ACTIONS[spaces.action_kind]}. {advice}"
-        ]
-    warmup, train = experiment.warmup.steps, experiment.train
-    problems = [f"agent.{text}" for text in agent.misfits(experiment.env, spaces)]
-    problems += budget_problems(_round_up(warmup, count), train.steps, None)
-    if isinstance(agent, OffPolicyParams):
-        problems += budget_problems(warmup, None, agent.replay_capacity)
-        if warmup < (least := count * agent.n_step):
-            problems.append(f"warmup.steps: needs at least env.count x agent.n_step = {least:,}")
-    elif isinstance(agent, OfflineParams):
-        if warmup < train.steps < (least := warmup + count + agent.batch_size):
-            problems.append(f"train.steps: needs {least:,} for the warm-up and one batch")
-    elif warmup < train.steps < (least := warmup + count * (_stored_steps(agent) + 1)):
-        problems.append(f"train.steps: needs {least:,} for the warm-up and one rollout")
-    if agent.worker_processes():
-        if train.device != "cpu":
-            problems.append("train.device: workers share the CPU's memory; set agent.synchronous")
-        if train.compile:
-            problems.append("train.compile: workers are never compiled; set agent.synchronous")
-    if not problems and agent_references(agent.model_dump()):
-        try:
-            build_network(agent, spaces)
-        except Exception as error:
-            problems.append(f"agent: cannot build the network: {type(error).__name__}: {error}")
-    return problems
-
-
-def _stored_steps(agent: AgentParams) -> int:
-    """The length of an on-policy agent's rollout."""
-    return agent.rollout_steps if isinstance(agent, OnPolicyParams) else 0
-
-
-def _import_misfits(imported: Imported, spaces: Spaces) -> list[str]:
-    problem = f"env: it has {spaces}, and the policy needs {imported.spaces}"
-    return [problem] * (spaces != imported.spaces)
-
-
 def _settle_transfer(
     plan: Plan, run: Run, settled: Mapping[str, Settled], probes: Mapping[str, Probe]
 ) -> tuple[Settled, list[str]]:
@@ -133,7 +76,7 @@ def _settle_transfer(
     arm, probe = plan.arms[run.arm], probes[run.experiment]
     over = {"agent": arm.agent, "warmup": settled[run.experiment].warmup.model_dump()}
     experiment = settle(deep_merge(plan.experiments[run.experiment], over), probe)
-    problems = _misfits(experiment, probe.spaces)
+    problems = find_misfits(experiment, probe)
     if not problems:
         with torch.device("meta"):
             source = build_network(settled[run.source].agent, probes[run.source].spaces)
@@ -146,10 +89,17 @@ def _settle_transfer(
     return experiment, [f"{where}: {text}" for text in problems]
 
 
+def _validation_env(chosen: Json, experiment: Settled) -> EnvParams | None:
+    env = env_of(chosen, "validation")
+    if env.unity:  # The training player holds the port that was asked for.
+        return env.model_copy(update={"unity": env.unity.model_copy(update={"worker_id": None})})
+    return env if experiment.train.validation.env else None
+
+
 def _specs(plan: Plan, run: Run, seed: int, experiment: Settled, spaces: Spaces) -> dict[str, Spec]:
     env, sources = experiment.env, plan.sources[run.experiment]
     imported = plan.imports.get(run.experiment)
-    warmup_steps = _round_up(1 if imported else experiment.warmup.steps, env.count)
+    warmup_steps = round_up(1 if imported else experiment.warmup.steps, env.count)
     classes, copied = (
         agent_references(plan.experiments[name]["agent"]) if name else []
         for name in (run.experiment, run.source)
@@ -165,6 +115,7 @@ def _specs(plan: Plan, run: Run, seed: int, experiment: Settled, spaces: Spaces)
             seed=seed,
             episodes=experiment.evaluate.episodes,
             epsilon=experiment.evaluate.epsilon,
+            info=experiment.evaluate.info,
         ),
     }
     shared: Json = {"env": env, "spaces": spaces, "seed": seed}
@@ -178,6 +129,7 @@ def _specs(plan: Plan, run: Run, seed: int, experiment: Settled, spaces: Spaces)
             sources=sources["train"],
             warmup_steps=warmup_steps,
             train=experiment.train,
+            validation_env=_validation_env(plan.experiments[run.experiment], experiment),
             # The arm's agent settings are in `agent` by now.
             arm=plan.arms[run.arm].model_copy(update={"agent": {}}) if run.arm else None,
         )
@@ -198,7 +150,7 @@ def _needs(experiment: Settled, probe: Probe, dataset_steps: int) -> Needs:
         # The oldest checkpoint kept needs frames that the replay has since dropped.
         saved = min(train.steps, capacity + CHECKPOINTS_KEPT * train.checkpoint_every) * per_step
     else:  # Stacks are kept whole, and learning converts them all to floats.
-        frames = _stored_steps(agent) * experiment.env.count * spaces.stack
+        frames = stored_steps(agent) * experiment.env.count * spaces.stack
         held, warmup, saved = 8 * frames + dataset_steps, 0, CHECKPOINTS_KEPT * frames
     return Needs(
         threads=train.threads * max(1, agent.worker_processes()),
@@ -216,9 +168,9 @@ def resolve_files(plan: Plan, probes: Mapping[str, Probe], models: Models) -> di
     for name, probe in probes.items():
         experiment = settle(plan.experiments[name], probe)
         if imported := plan.imports.get(name):
-            misfits, needs[name] = _import_misfits(imported, probe.spaces), Needs()
+            misfits, needs[name] = import_misfits(imported, probe.spaces), Needs()
         else:
-            misfits = _misfits(experiment, probe.spaces)
+            misfits = find_misfits(experiment, probe)
             needs[name] = _needs(experiment, probe, plan.dataset_steps.get(name, 0))
         problems += [f"experiments.{name}.{text}" for text in misfits]
         if not misfits:

@@ -12,9 +12,9 @@ from rlpipe.algorithms.base import Algorithm
 from rlpipe.algorithms.params import OfflineParams, OffPolicyParams
 from rlpipe.algorithms.registry import build_network, module_class, parse_agent
 from rlpipe.compiler.tracing import Compiler
-from rlpipe.envs.factory import make_envs
+from rlpipe.envs.factory import make_envs, useful_processes
 from rlpipe.envs.seeds import Purpose, derive_seed
-from rlpipe.envs.stream import EnvStream
+from rlpipe.envs.unity.staggered import open_stream
 from rlpipe.files import write_json
 from rlpipe.layout import POLICY_FILE
 from rlpipe.machine import usable_cores
@@ -68,9 +68,10 @@ def _build_loop(spec: TrainSpec, module: Any, device: torch.device, compiler: Co
 
         return OfflineLoop(module, agent, spec.env, history, spec.seed)
     off_policy, cores = isinstance(agent, OffPolicyParams), usable_cores()
+    processes = useful_processes(spec.env, spec.train.steps)
     # Off-policy emulators run beside the updates; on-policy ones take turns with them.
-    envs = make_envs(spec.env, count, max(1, cores - threads * off_policy))
-    stream = EnvStream(envs, spec.seed, Purpose.TRAIN, spec.warmup_steps)
+    envs = make_envs(spec.env, count, max(1, cores - threads * off_policy), processes)
+    stream = open_stream(envs, spec.seed, Purpose.TRAIN, spec.warmup_steps)
     if not off_policy:
         return OnPolicyLoop(module, agent, stream, history, spec.seed)
     capacity = min(agent.replay_capacity, most_frames(spec.train.steps, count))

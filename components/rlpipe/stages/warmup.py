@@ -6,9 +6,9 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from rlpipe.envs.factory import make_envs, random_actions
+from rlpipe.envs.factory import make_envs, random_actions, useful_processes
 from rlpipe.envs.seeds import Purpose, derive_seed
-from rlpipe.envs.stream import EnvStream
+from rlpipe.envs.unity.staggered import open_stream
 from rlpipe.files import write_json
 from rlpipe.machine import usable_cores
 from rlpipe.monitor import Monitor
@@ -35,13 +35,14 @@ def warmup(spec: WarmupSpec, folder: Path, monitor: Monitor) -> None:
     torch.set_num_threads(1)
     count = spec.env.count
     replay = Replay(spec.spaces, count, most_frames(spec.steps, count))
-    with closing(make_envs(spec.env, count, usable_cores())) as envs:
-        actions = random_actions(envs, derive_seed(spec.seed, Purpose.WARMUP, -1))
-        stream = EnvStream(envs, spec.seed, Purpose.WARMUP)
+    processes = useful_processes(spec.env, spec.steps)
+    with closing(make_envs(spec.env, count, usable_cores(), processes)) as envs:
+        stream = open_stream(envs, spec.seed, Purpose.WARMUP)
         stream.start()
+        actions = random_actions(envs, derive_seed(spec.seed, Purpose.WARMUP, -1))
         replay.begin(stream.observations)
         while len(replay) < spec.steps:
-            stream.send(actions.sample())
+            stream.act(lambda *_: actions.sample())
             replay.add(stream.receive()[0])
             monitor.progress(len(replay), spec.steps, "steps")
             monitor.check_stop()

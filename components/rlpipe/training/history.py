@@ -10,7 +10,7 @@ import numpy as np
 from rlpipe.envs.stream import Episode
 from rlpipe.files import write_csv
 
-_CURVE = ("env_steps", "seconds", "return", "length")
+_CURVE = ("env_steps", "seconds", "return", "length", "env")
 _RECENT_EPISODES = 20
 
 
@@ -65,8 +65,8 @@ class History:
         self._earlier_seconds = state["seconds"]
         self.seconds_in = defaultdict(float, state["seconds_in"])
         self.curve = [
-            (int(steps), seconds, total, int(length))
-            for steps, seconds, total, length in state["curve"].tolist()
+            (int(steps), seconds, total, int(length), int(env))
+            for steps, seconds, total, length, env in state["curve"].tolist()
         ]
         self.validation, self.progress = state["validation"], state["progress"]
         self.resumes = state["resumes"]

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from fractions import Fraction
 from typing import Any
 
+import numpy as np
 import torch
 
 from rlpipe.algorithms.base import OffPolicyAlgorithm, Update
@@ -67,13 +68,12 @@ class OffPolicyLoop(Loop):
         self.history.env_steps += self.stream.count
         self.history.add_episodes(episodes)
 
-    def _act(self) -> None:
-        observations = torch.from_numpy(self.stream.observations).to(self.device)
-        starts, step = self.stream.starts, self.history.env_steps
-        self.stream.send(self.module.explore(observations, starts, step, self.rng))
+    def _explore(self, observations: np.ndarray, starts: np.ndarray) -> np.ndarray:
+        seen = torch.from_numpy(observations).to(self.device)
+        return self.module.explore(seen, starts, self.history.env_steps, self.rng)
 
     def _start_acting(self) -> Callable[[], None]:
-        self._acting = self._acting or self.helper.start(self._act)
+        self._acting = self._acting or self.helper.start(self.stream.act, self._explore)
         return self._acting
 
     def _due_step(self, update: int) -> int:

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, JsonValue
 
 from rlpipe.params import Caseless, Params, Steps, Whole
 
@@ -21,6 +21,8 @@ class ValidationParams(Params):
     tenth of `train.steps`."""
     episodes: Annotated[Whole, Field(ge=0, le=10_000)] = 10
     """Episodes per round; 0 turns validation off. Default: 3 for Atari, else 10."""
+    env: dict[str, JsonValue] = Field(default_factory=dict)
+    """Settings merged over `env`, for validating on other data or conditions."""
 
 
 class TrainParams(Params):

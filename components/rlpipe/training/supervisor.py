@@ -15,9 +15,11 @@ from lightning.pytorch.utilities.exceptions import SIGTERMException
 
 from rlpipe.algorithms.base import Update
 from rlpipe.algorithms.registry import parse_agent
+from rlpipe.envs.factory import useful_processes
 from rlpipe.envs.seeds import Purpose, derive_seed
 from rlpipe.errors import Interrupted, RlpipeError
-from rlpipe.evaluation.episodes import Arena, summarize
+from rlpipe.evaluation.arena import TYPICAL_LENGTH, open_arena
+from rlpipe.evaluation.episodes import summarize
 from rlpipe.layout import tracked_metrics
 from rlpipe.monitor import Monitor
 from rlpipe.params import Json
@@ -48,7 +50,10 @@ class Supervisor:
         self.platform, self.metrics_logger, self.monitor = platform, logger, monitor
         self._sums: dict[str, float] = defaultdict(float)  # Since the last logged point.
         self._saved_step = self.history.env_steps
-        self._arena = Arena(spec.env, self.settings.validation.episodes)
+        env, validation = spec.validation_env or spec.env, self.settings.validation
+        episodes = validation.episodes * (1 + self.settings.steps // validation.every)
+        processes = useful_processes(env, episodes * TYPICAL_LENGTH)
+        self._arena = open_arena(env, validation.episodes, processes)
 
     def policy(self) -> Policy:
         weights = self.loop.module.network.state_dict()
@@ -187,6 +192,7 @@ class Supervisor:
         seeds = [derive_seed(self.spec.seed, Purpose.VALIDATE, i) for i in range(episodes)]
         row: dict[str, float] = {"env_steps": step, "seconds": self.history.seconds}
         with self._timed("validation"):
+            self._arena.require_spaces(seeds[0], self.spec.spaces, "train.validation.env")
             played = self._arena.play(
                 self.policy(), seeds, on_step=lambda _: self.monitor.check_stop()
             )

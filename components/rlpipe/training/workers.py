@@ -1,15 +1,11 @@
 """Processes that each run the on-policy loop on one network in shared memory, without locks."""
 
-import signal
 import time
-import traceback
 from collections.abc import Iterator
-from contextlib import suppress
-from multiprocessing.connection import Connection, wait
+from contextlib import closing
 from typing import Any, NamedTuple
 
 import torch
-import torch.multiprocessing
 from torch import Tensor
 
 from rlpipe.algorithms.base import OnPolicyAlgorithm, Update
@@ -18,7 +14,7 @@ from rlpipe.envs.factory import make_envs
 from rlpipe.envs.params import EnvParams
 from rlpipe.envs.seeds import Purpose, derive_seed
 from rlpipe.envs.stream import EnvStream, Episode
-from rlpipe.errors import RlpipeError
+from rlpipe.processes import Child, Server, dismiss, replies
 from rlpipe.training import hardware
 from rlpipe.training.history import History
 from rlpipe.training.loop import Loop
@@ -43,6 +39,9 @@ class _Job(NamedTuple):
     index: int  # type: ignore[assignment]
     seed: int
 
+    def own_envs(self) -> range:
+        return range(self.index, self.env.count, len(self.steps) - 1)
+
 
 class WorkerLoop(Loop):
     """Lets the workers run in legs. Between two they stand still, so a checkpoint or a validation
@@ -62,29 +61,23 @@ class WorkerLoop(Loop):
         super().__init__(module, history, seed)
         self.params, self.env = params, env
         self._steps = torch.zeros(params.worker_processes() + 1, dtype=torch.int64)
-        self._workers: dict[Connection, Any] = {}
+        self._workers: list[Child] = []
 
     def start(self) -> None:
         # Pickling moves tensors to shared memory that has no name, so none can be left behind.
-        context = torch.multiprocessing.get_context("spawn")
         self._steps[-1] = self.history.env_steps
         for index in range(self.params.worker_processes()):
             seed = derive_seed(int(self.rng.integers(2**63)), Purpose.LEARN)
             threads = torch.get_num_threads()
             job = _Job(self.module, self.params, self.env, threads, self._steps, index, seed)
-            ours, theirs = context.Pipe()
-            process = context.Process(target=_work, args=(job, theirs), name=f"worker {index}")
-            process.start()
-            theirs.close()
-            self._workers[ours] = process
-        self._reports()
+            self._workers.append(Child(f"worker {index}", _work, job))
+        replies(self._workers)
 
     def advance(self, until: int) -> Iterator[Update]:
         history, started = self.history, self.history.seconds
-        for connection in self._workers:
-            with suppress(ConnectionError):  # Reading says what became of it.
-                connection.send(until)
-        reports = self._reports()
+        for worker in self._workers:
+            worker.ask(until)
+        reports: list[_Report] = replies(self._workers)
         for step, seconds, episode in sorted(x for report in reports for x in report.episodes):
             history.curve.append((step, round(started + seconds, 3), *episode))
         metrics = sorted((x for report in reports for x in report.metrics), key=lambda x: x[0])
@@ -93,32 +86,8 @@ class WorkerLoop(Loop):
         history.env_steps = int(self._steps.sum())
         return iter(())
 
-    def _reports(self) -> list[_Report]:
-        reports, waiting = [], list(self._workers)
-        while waiting:
-            connection: Any = wait(waiting)[0]
-            process = self._workers[connection]
-            try:
-                report = connection.recv()
-            except (EOFError, ConnectionError):
-                process.join(1)
-                code = process.exitcode or 0
-                cause = signal.Signals(-code).name if code < 0 else f"status {code}"
-                report = f"It ended with {cause}."
-            if isinstance(report, str):
-                raise RlpipeError(f"{process.name} failed.\n{report.rstrip()}")
-            reports.append(report)
-            waiting.remove(connection)
-        return reports
-
     def close(self) -> None:
-        for connection in self._workers:
-            connection.close()
-        deadline = time.monotonic() + _LEG_SECONDS + 1
-        for process in self._workers.values():
-            process.join(max(0, deadline - time.monotonic()))  # Time to close its environments.
-            process.kill()
-            process.join()
+        dismiss(self._workers, _LEG_SECONDS + 1)
 
     def restore(self, state: dict[str, Any]) -> str | None:
         super().restore(state)
@@ -126,27 +95,15 @@ class WorkerLoop(Loop):
         return "Asynchronous workers do not repeat themselves"
 
 
-def _work(job: _Job, connection: Connection) -> None:
-    # Signals reach the whole process group, and the parent needs this leg's report to save.
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.SIG_IGN)
+def _work(job: _Job) -> Server:
     hardware.configure_torch(job.threads)
-    count = len(range(job.index, job.env.count, len(job.steps) - 1))
-    envs = None
-    try:
-        envs = make_envs(job.env, count)
+    with closing(make_envs(job.env, len(job.own_envs()))) as envs:
         stream = EnvStream(envs, job.seed, Purpose.TRAIN)
         loop = OnPolicyLoop(job.module, job.params, stream, History(0), job.seed)
         loop.start()
-        connection.send(_Report([], []))
+        until = yield None
         while True:
-            connection.send(_leg(job, loop, connection.recv()))
-    except Exception as error:
-        with suppress(ConnectionError):  # If the parent has gone, this is the worker's end.
-            connection.send(str(error) if type(error) is RlpipeError else traceback.format_exc())
-    finally:
-        if envs:
-            envs.close()
+            until = yield _leg(job, loop, until)
 
 
 def _leg(job: _Job, loop: OnPolicyLoop, until: int) -> _Report:
@@ -157,8 +114,9 @@ def _leg(job: _Job, loop: OnPolicyLoop, until: int) -> _Report:
         steps[job.index] += loop.stream.count
         job.module.training_step(loop.advance(until))
         seconds = time.monotonic() - started
-        for step, _, score, length in history.curve:
-            report.episodes.append((int(step), seconds, Episode(score, int(length))))
+        for step, _, score, length, index in history.curve:
+            episode = Episode(score, int(length), job.own_envs()[int(index)])
+            report.episodes.append((int(step), seconds, episode))
         history.curve.clear()
     for due, metrics in job.module.unread_metrics:
         report.metrics.append((due, {name: float(x) for name, x in metrics.items()}))

@@ -73,8 +73,8 @@ def transfer_input(
     That is the source's own transform, unless the pictures differ. Then the target's mean frame
     removes its background, as the source's removed its own.
     """
-    looks = [(x.id, x.variant) for x in (source.env, env)]
-    if not target.spaces.image or (looks[0] == looks[1] and source.spaces == target.spaces):
+    looks = [(x.id, x.variant, x.unity and x.unity.build) for x in (source.env, env)]
+    if not target.spaces.picture or (looks[0] == looks[1] and source.spaces == target.spaces):
         target.input.load_state_dict(source.network.input.state_dict())
     elif source.agent.network.normalize:
         target.input.fit(*statistics)

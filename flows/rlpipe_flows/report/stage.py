@@ -5,7 +5,7 @@ from pathlib import Path
 from rlpipe.files import file_digest, read_json, value_digest
 from rlpipe_flows.project import Project
 
-FILES = ("index.html", "scores.csv", "curves.csv", "validation.csv", "summary.json")
+FILES = ("index.html", "scores.csv", "curves.csv", "validation.csv", "scenes.csv", "summary.json")
 
 
 def report(project: Project) -> None:

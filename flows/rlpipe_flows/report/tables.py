@@ -4,12 +4,15 @@ import statistics
 from functools import cached_property
 from pathlib import Path
 
+from rlpipe.evaluation.params import EvaluateParams
+from rlpipe.evaluation.scenes import scene_episodes, solved_at
 from rlpipe.files import read_csv, read_json, write_csv, write_json
 from rlpipe.layout import Models
 from rlpipe.plan import Plan
 from rlpipe_flows.report.verdicts import Row, compare
 
 _VERSION = 1
+_SCENE_COLUMNS = ("run", "seed", "episode", "env_steps", "return")
 
 
 class Study:
@@ -17,13 +20,15 @@ class Study:
         self.plan = Plan.read(models.plan)
         self.results: list[Row] = []
         self.curves: dict[str, dict[tuple[str, int], list[Row]]] = {"curve": {}, "validation": {}}
+        self.scenes: list[Row] = []
         self.warnings: list[str] = []
         for run, seed in self.plan.seeded_runs():
             trained = models.outputs("train", run.name, seed)
             record = read_json(trained / "run.json")
             row = {"run": run.name, "seed": seed, **run.model_dump(exclude={"name"})}
             row |= read_json(models.outputs("evaluate", run.name, seed) / "metrics.json")
-            row |= read_json(trained / "metrics.json")
+            totals = read_json(trained / "metrics.json")
+            row |= {"training_episodes": totals.pop("episodes")} | totals
             row["random_return"] = read_json(models.probe(run.experiment))["random_score"][
                 "return_mean"
             ]
@@ -31,6 +36,8 @@ class Study:
             self.results.append(row)
             for table, curves in self.curves.items():
                 curves[run.name, seed] = read_csv(trained / f"{table}.csv")
+            if self.plan.experiments[run.experiment]["env"].get("unity"):
+                self._add_scenes(row, self.plan.evaluation(run.experiment))
             if inexact := [x["env_steps"] for x in record["resumes"] if not x["exact"]]:
                 self.warnings.append(
                     f"{run.name} seed {seed} resumed inexactly at step {inexact[0]:,}, so a rerun "
@@ -40,6 +47,17 @@ class Study:
         for key in next(iter(platforms), ()):
             if len(values := {str(platform.get(key)) for platform in platforms}) > 1:
                 self.warnings.append(f"The runs differ in {key}: {', '.join(sorted(values))}.")
+
+    def _add_scenes(self, row: Row, goal: EvaluateParams) -> None:
+        curve, names = self.curves["curve"][row["run"], row["seed"]], (row["run"], row["seed"])
+        ends = list(scene_episodes([(int(x["env"]), x["return"]) for x in curve]))
+        for number, (index, score) in enumerate(ends, 1):
+            values = *names, number, int(curve[index]["env_steps"]), score
+            self.scenes.append(dict(zip(_SCENE_COLUMNS, values, strict=True)))
+        row["scene"] = {"training_episodes": len(ends)}
+        if goal.threshold is not None:
+            solved = solved_at([score for _, score in ends], goal.threshold, goal.window)
+            row["scene"] |= goal.model_dump(include={"threshold", "window"}) | {"solved_at": solved}
 
     def of(self, run: str) -> list[Row]:
         return [row for row in self.results if row["run"] == run]
@@ -55,7 +73,7 @@ class Study:
                     for name in (run.name, run.experiment)
                 )
                 random = self.of(run.name)[0]["random_return"]
-                threshold = self.plan.threshold(run.experiment)
+                threshold = self.plan.evaluation(run.experiment).threshold
                 costs = [row["cost"] for row in self.of(run.source)]
                 cost = {key: statistics.fmean(x[key] for x in costs) for key in costs[0]}
                 names = {"run": run.name, "source": run.source, "target": run.experiment}
@@ -97,6 +115,7 @@ class Study:
                 for x in points
             )
             write_csv(folder / name, columns, rows)
+        write_csv(folder / "scenes.csv", _SCENE_COLUMNS, self.scenes)
         summary: Row = {"version": _VERSION, "inputs": inputs, "warnings": self.warnings}
         summary |= {"runs": self.over_seeds(), "results": self.results, "transfers": self.transfers}
         write_json(folder / "summary.json", summary)  # Last: it says that the report is whole.

@@ -38,7 +38,7 @@ def _transfer_metrics(transfer: Json) -> dict[str, float]:
     return {f"transfer/{key}": value for key, value in metrics.items()}
 
 
-def register_run(store: Store, name: str, seed: int, transfer: Json | None) -> str:
+def register_run(store: Store, name: str, seed: int, transfer: Json | None, scene: Json) -> str:
     """Make MLflow agree with one run's files, and its verdict if any. Returns its version."""
     models = store.project.models
     trained = models.outputs("train", name, seed)
@@ -46,7 +46,7 @@ def register_run(store: Store, name: str, seed: int, transfer: Json | None) -> s
     scores = read_json(models.outputs("evaluate", name, seed) / "metrics.json")
     protocol = json.dumps(scores.pop("protocol"))
     with store.run(record) as run:
-        synced = value_digest([record, scores, protocol, transfer])
+        synced = value_digest([record, scores, protocol, transfer, scene])
         if run.run.data.tags.get("rlpipe.synced") != synced or run.run.info.status != "FINISHED":
             for table in ("progress", "validation"):
                 rows = read_csv(trained / f"{table}.csv")
@@ -58,6 +58,7 @@ def register_run(store: Store, name: str, seed: int, transfer: Json | None) -> s
             tags = flatten(record["platform"], "platform.")
             tags |= {"rlpipe.protocol": protocol, "rlpipe.synced": synced}
             finals = {f"evaluate/{key}": value for key, value in scores.items()}
+            finals |= {f"scene/{key}": math.nan if x is None else x for key, x in scene.items()}
             if transfer:
                 tags["transfer.verdict"] = transfer["verdict"]
                 # MLflow cannot delete a metric, and a study may have lost the seeds behind one.

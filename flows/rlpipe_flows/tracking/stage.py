@@ -7,6 +7,7 @@ from rlpipe.errors import RlpipeError
 from rlpipe.files import read_json, write_json
 from rlpipe_flows.console import table_text
 from rlpipe_flows.project import Project
+from rlpipe_flows.report.remarks import remarks
 from rlpipe_flows.run_state import RunState, lock_text
 from rlpipe_flows.tracking.location import database, experiment_name, team_server, tracking_uri
 
@@ -54,7 +55,7 @@ def _synced_versions(project: Project, summary: dict[str, Any]) -> dict[str, str
         store, transfers = Store(project), {x["run"]: x for x in summary["transfers"]}
         versions = {
             f"{row['run']}/{row['seed']}": register_run(
-                store, row["run"], row["seed"], transfers.get(row["run"])
+                store, row["run"], row["seed"], transfers.get(row["run"]), row.get("scene", {})
             )
             for row in summary["results"]
         }
@@ -89,7 +90,8 @@ def _closing_text(project: Project, summary: dict[str, Any], versions: dict[str,
         ["Policies:", project.shown(project.models.root / "train")],
         ["MLflow:", "the server at MLFLOW_TRACKING_URI" if team_server() else browse],
     ]
-    notes = [*map(_verdict_text, summary["transfers"]), *summary["warnings"]]
+    notes = [text for row in summary["results"] for text in remarks(row)]
+    notes += [*map(_verdict_text, summary["transfers"]), *summary["warnings"]]
     return "\n".join(["", table_text(rows), *notes, "", table_text(places)])
 
 

@@ -35,7 +35,7 @@ class ActorCriticParams(OnPolicyParams):
 
     def defaults(self, env: EnvParams, spaces: Spaces, steps: int) -> Json:
         defaults = self.lr_decay.defaults(steps) | {
-            "shared_value": spaces.image or self.lstm > 0,
+            "shared_value": bool(spaces.picture) or self.lstm > 0,
             "entropy_weight": 0.01 if spaces.action_kind == "discrete" else 0,
             "scale_rewards": not env.atari,
         }

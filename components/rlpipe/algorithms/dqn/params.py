@@ -95,7 +95,7 @@ class DQNParams(AtomParams, OffPolicyParams):
             defaults["lr_decay"] = {"scale": 1}
         else:
             defaults |= self.lr_decay.defaults(steps)
-        if spaces.image:
+        if spaces.picture:
             defaults |= {"lr": 5e-4, "updates_per_step": 1 / 16, "target_every": 2000}
         if env.atari:
             defaults |= {"huber_threshold": 1, "n_step": 3, "double": False}

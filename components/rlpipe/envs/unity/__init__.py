@@ -1,0 +1,1 @@
+"""Unity ML-Agents builds, whose scenes hold many agents."""
