@@ -104,6 +104,20 @@ def test_training_validation_and_evaluation_each_play_their_own_env(lab):
         lab.single("toys:Choice-v0", train={"validation": {"env": {"stack": 2}}}).train()
 
 
+def test_a_misspelt_test_file_is_found_before_training(lab):
+    env, test = ({"kwargs": {"table": name}} for name in ("toys.py", "tosy.py"))
+    with pytest.raises(RlpipeError, match=r"evaluate.env.kwargs.table: 'tosy.py' does not exist"):
+        lab.single("toys:Choice-v0", env=env, evaluate={"env": test})
+
+
+def test_info_crosses_from_a_process(shop, monkeypatch):
+    study = shop(
+        '"shop"}', "lambda: 0}", evaluate={"info": {"sales": "sum"}, "episodes": 1}
+    ).train()
+    monkeypatch.setenv("RLPIPE_ENV_PROCESSES", "1")
+    assert study.evaluate()["info_sales_mean"] == 6
+
+
 def test_only_slow_environments_get_processes(monkeypatch):
     env = EnvParams(id="toys:Steered-v0")
     assert useful_processes(EnvParams(id="toys:Counter-v0"), 10**6) == 0

@@ -23,7 +23,7 @@ from rlpipe.errors import Interrupted, RlpipeError
 from rlpipe.evaluation.scenes import scene_episodes, solved_at
 from rlpipe.files import read_csv, read_json
 from rlpipe.replay.buffer import Replay
-from rlpipe_flows.cli import main
+from rlpipe_flows.commands import unity
 from scratch import Scratch
 
 CLIENTS = ["mlagents", "unityagents"]
@@ -34,7 +34,7 @@ TOGETHER, APART = [2, 2, 2], [1, 2, 5]  # Ticks between each agent's decisions.
 def build(tmp_path, monkeypatch):
     """Makes a player, and returns its `env` section. Afterwards none may be left running."""
     monkeypatch.setenv("RLPIPE_UNITY_DIR", str(Path(sys.prefix, "unity")))
-    assert main(["unity"]) == 0
+    unity.main()
 
     def build(client="mlagents", periods=TOGETHER, name="Seek", settings=None, **scene):
         player, data = tmp_path / f"{name}.x86_64", tmp_path / f"{name}_Data"
@@ -178,7 +178,7 @@ def test_a_busy_port_is_named(build):
 
 
 @pytest.mark.parametrize(("algorithm", "periods"), [("ppo", TOGETHER), ("dqn", APART)])
-def test_a_resumed_run_starts_new_episodes_and_says_so(lab, build, algorithm, periods):
+def test_a_resumed_run_starts_new_episodes_and_says_so(lab, build, monkeypatch, algorithm, periods):
     agent = {"algorithm": algorithm} | ({"rollout_steps": 8} if algorithm == "ppo" else {})
     chosen = unity_experiment(build(periods=periods), agent=agent)
     chosen["train"]["validation"] = {"episodes": 0}
@@ -189,6 +189,10 @@ def test_a_resumed_run_starts_new_episodes_and_says_so(lab, build, algorithm, pe
     assert "new episodes start here" in listener.notes[-1]
     with pytest.raises(RlpipeError, match="never runs code"):
         study.policy().make_env(3)
+    monkeypatch.chdir(lab.folder)
+    Path("params.yaml").write_text(json.dumps(chosen["env"]).replace('"build"', "build"))
+    with closing(study.policy().make_env(3)) as envs:
+        assert study.policy().act(envs.reset()[0]).shape == (3,)
 
 
 def test_scene_episodes_average_over_agents():

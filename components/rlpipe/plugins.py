@@ -35,11 +35,12 @@ def line_text(path: str, number: int) -> str:
     return f'\n  File "{path}", line {number}\n    {linecache.getline(path, number).strip()}'
 
 
-def named_by_project(text: str) -> bool:
-    """Whether the `params.yaml` in the current folder has `text` as a value, comments aside."""
+def named_by_project(text: str, key: str = "") -> bool:
+    """Whether the `params.yaml` in the current folder has `text` as a value, of `key` if given."""
     path = Path("params.yaml")
     written = path.read_text("utf-8", "replace") if path.is_file() else ""
-    whole = rf"(?<![\w.:/-]){re.escape(text)}(?![\w.:/-])"
+    before = rf"\b{key}:\s+[\"']?" if key else r"(?<![\w.:/-])"
+    whole = rf"{before}{re.escape(text)}(?![\w.:/-])"
     return bool(re.search(whole, re.sub(r"(^|\s)#.*", " ", written)))
 
 

@@ -110,7 +110,7 @@ class Policy:
     def trusted_env(self) -> EnvParams:
         """The environment's settings, once the modules that they name may be imported."""
         import_trusted([self.env.id, *(wrapper.name for wrapper in self.env.wrappers)])
-        if self.env.unity and not named_by_project(build := self.env.unity.build):
+        if self.env.unity and not named_by_project(build := self.env.unity.build, "build"):
             raise RlpipeError(
                 f"this policy's environment is the program {build}. A policy file alone never runs "
                 "code: if you trust it, name it in the params.yaml of the current folder."

@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing, suppress
 from multiprocessing.connection import Connection, wait
+from multiprocessing.util import Finalize
 from typing import Any, NamedTuple
 
 from rlpipe.errors import RlpipeError
@@ -31,6 +32,7 @@ class Child:
         self.process = context.Process(target=_run, args=(theirs, serve, arguments), name=name)
         self.process.start()
         theirs.close()
+        Finalize(self, self.connection.close, exitpriority=0)  # Or exiting would wait for it.
 
     def ask(self, request: Any) -> None:
         with suppress(ConnectionError):  # Reading says what became of it.

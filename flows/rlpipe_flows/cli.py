@@ -9,6 +9,7 @@ from pathlib import Path
 
 from rlpipe import __version__
 from rlpipe.errors import Interrupted, RlpipeError
+from rlpipe_flows.loading import loading
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -78,9 +79,9 @@ def _parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = vars(_parser().parse_args(argv))
     try:
-        importlib.import_module(f"rlpipe_flows.commands.{arguments.pop('command')}").main(
-            **arguments
-        )
+        with loading():
+            command = importlib.import_module(f"rlpipe_flows.commands.{arguments.pop('command')}")
+        command.main(**arguments)
     except (Interrupted, KeyboardInterrupt) as error:
         print(f"rlpipe: {str(error) or 'interrupted'}", file=sys.stderr)
         return 130

@@ -15,6 +15,7 @@ from rlpipe.stages.params import EvaluateSpec, Needs, Spec, WarmupSpec
 from rlpipe_flows.capacity import require_memory
 from rlpipe_flows.console import ConsoleMonitor
 from rlpipe_flows.lifetime import die_with_parent, stop_on_signals
+from rlpipe_flows.loading import loading
 from rlpipe_flows.locks import holding
 from rlpipe_flows.project import Project
 from rlpipe_flows.reads import watch_reads
@@ -85,18 +86,21 @@ def _run(project: Project, plan: Plan, kind: str, run: Run, seed: int, monitor: 
         run_training(project, run, seed, monitor, verify_inputs)
         return
     if kind == "probe":
-        from rlpipe.stages.probe import probe
+        with loading():
+            from rlpipe.stages.probe import probe
 
         files = [key.removeprefix("file ") for key in planned if key.startswith("file ")]
         check_reads = watch_reads(project, [*files, *env_of(experiment, kind).untracked])
         probe(Spec.parse(models.probe_spec(run.name).read_bytes()), models.probe(run.name), monitor)
         check_reads()
     elif kind == "warmup":
-        from rlpipe.stages.warmup import warmup
+        with loading():
+            from rlpipe.stages.warmup import warmup
 
         warmup(WarmupSpec.parse(models.spec(kind, run.name, seed).read_bytes()), folder, monitor)
     else:
-        from rlpipe.stages.evaluate import evaluate
+        with loading():
+            from rlpipe.stages.evaluate import evaluate
 
         spec = EvaluateSpec.parse(models.spec(kind, run.name, seed).read_bytes())
         evaluate(spec, models.outputs("train", run.name, seed), folder, monitor)

@@ -13,6 +13,7 @@ from rlpipe.monitor import Monitor
 from rlpipe.params import Json
 from rlpipe.plan import Run
 from rlpipe.stages.params import ImportSpec, TrainSpec
+from rlpipe_flows.loading import loading
 from rlpipe_flows.locks import holding, if_free
 from rlpipe_flows.project import Project
 from rlpipe_flows.run_state import RunState, lock_text
@@ -87,9 +88,10 @@ def _train(
     identity = _identity(project, run, about["id"], source)
     # The tracker starts first, so that it imports MLflow while this process imports Lightning.
     with Feed(project, identity | {"spec": about["spec"]}, monitor) as feed:
-        from rlpipe.stages.train import train
-        from rlpipe.training.checkpoints import Checkpoints
-        from rlpipe_flows.tracking.logger import FeedLogger
+        with loading():
+            from rlpipe.stages.train import train
+            from rlpipe.training.checkpoints import Checkpoints
+            from rlpipe_flows.tracking.logger import FeedLogger
 
         for name in ("lightning", "lightning.pytorch", "lightning.fabric"):
             logging.getLogger(name).setLevel(logging.ERROR)

@@ -1,5 +1,7 @@
 """What can be seen of an experiment's environments without running the user's code."""
 
+import os
+from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -31,7 +33,17 @@ def env_problems(experiment: Json, root: Path | None) -> list[str]:
                 problems += [finding.at(*path) for finding in own]
             else:
                 problems += [".".join([*path[:-1], text]) for text in _problems(merged, root)]
+                problems += [".".join([*path, x]) for x in _missing_data(env, over, root)]
     return problems
+
+
+def _missing_data(env: Json, over: Json, root: Path | None) -> Iterator[str]:
+    """An argument that names a file in training must name one here too, or it fails late."""
+    for key, name in (over.get("kwargs") or {}).items():
+        usual = dig(env, ("kwargs", key))
+        if root and isinstance(usual, str) and isinstance(name, str):
+            if os.path.isfile(root / usual) and not os.path.exists(root / name):
+                yield f"kwargs.{key}: '{name}' does not exist"
 
 
 def _problems(raw: object, root: Path | None) -> list[str]:

@@ -22,12 +22,10 @@ _MOST_WAITING = 16
 
 def processes_for(env: EnvParams, make: Maker, steps: int) -> int:
     """How many processes would speed up `steps` steps, from timing a few. 0 is for none."""
-    if steps and (chosen := os.environ.get(_VARIABLE, "").strip()):
+    if chosen := os.environ.get(_VARIABLE, "").strip():
         if not chosen.isdecimal():
             raise RlpipeError(f"{_VARIABLE} should be a whole number; got '{chosen}'")
         return int(chosen)
-    if not steps:
-        return 0
     timings: list[tuple[float, float]] = []
     with closing(PythonEnvs(env, 1, make)) as envs:
         envs.reset(seed=0)
@@ -48,8 +46,21 @@ def _serve(env: EnvParams, count: int, make: Maker) -> Server:
     with closing(PythonEnvs(env, count, make)) as envs:
         request = yield envs.single_observation_space, envs.single_action_space, envs.parts
         while True:
-            method, *arguments = request
-            request = yield getattr(envs, method)(*arguments)
+            if isinstance(request, tuple):
+                request = yield envs.reseed(*request)
+            else:
+                *result, info = envs.step(request)
+                request = yield *result, _sendable(info)
+
+
+def _sendable(info: dict[str, Any]) -> dict[str, Any]:
+    """An `info` may hold anything, such as a handle to the simulator."""
+    for key, values in info.items():
+        if isinstance(values, dict):
+            _sendable(values)
+        elif values.dtype == object and key != "final_obs":
+            info[key] = list(map(str, values))
+    return info
 
 
 class PooledEnvs:
@@ -77,14 +88,14 @@ class PooledEnvs:
         observations = np.zeros((self.num_envs, *space.shape), space.dtype)
         asked = [x for x in zip(self._children, self._shares, strict=True) if mask[x[1]].any()]
         for child, share in asked:
-            child.ask(("reseed", seeds[share], mask[share]))
+            child.ask((seeds[share], mask[share]))
         for child, share in asked:
             observations[share] = child.reply()
         return observations
 
     def send(self, actions: np.ndarray) -> None:
         for child, share in zip(self._children, self._shares, strict=True):
-            child.ask(("step", actions[share]))
+            child.ask(actions[share])
 
     def recv(self) -> Any:
         """Of several processes' `info`, only the final observations are kept."""

@@ -7,6 +7,7 @@ from filelock import FileLock
 
 from rlpipe.errors import Interrupted, RlpipeError
 from rlpipe_flows.lifetime import take_children_along
+from rlpipe_flows.loading import loading
 from rlpipe_flows.project import Project
 from rlpipe_flows.workspaces import requested_params
 
@@ -27,10 +28,11 @@ def main(
     signal.signal(signal.SIGTERM, signal.default_int_handler)
 
     with FileLock(project.lock_path("prefect")):  # Two first starts would both create its database.
-        from prefect.client.orchestration import get_client
-        from prefect.exceptions import CancelledRun, TerminationSignal
+        with loading():
+            from prefect.client.orchestration import get_client
+            from prefect.exceptions import CancelledRun, TerminationSignal
 
-        from rlpipe_flows.pipeline import pipeline
+            from rlpipe_flows.pipeline import pipeline
 
         with get_client(sync_client=True) as client:
             if error := client.api_healthcheck():

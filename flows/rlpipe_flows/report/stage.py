@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from rlpipe.files import file_digest, read_json, value_digest
+from rlpipe_flows.loading import loading
 from rlpipe_flows.project import Project
 
 FILES = ("index.html", "scores.csv", "curves.csv", "validation.csv", "scenes.csv", "summary.json")
@@ -25,8 +26,9 @@ def report(project: Project) -> None:
         if read_json(models.report / "summary.json")["inputs"] == inputs:
             return
 
-    from rlpipe_flows.report.page import write_page
-    from rlpipe_flows.report.tables import Study
+    with loading():
+        from rlpipe_flows.report.page import write_page
+        from rlpipe_flows.report.tables import Study
 
     study = Study(models)
     write_page(study, models.report / "index.html")

@@ -9,6 +9,7 @@ import time
 import traceback
 from typing import Any
 
+from rlpipe_flows.loading import loading
 from rlpipe_flows.project import Project
 
 _BATCH_SECONDS = 2
@@ -34,7 +35,8 @@ def main() -> None:
     threading.Thread(target=_read, args=(messages, ended), daemon=True).start()
     record = messages.get()
 
-    from rlpipe_flows.tracking.store import Store
+    with loading():
+        from rlpipe_flows.tracking.store import Store
 
     with Store(Project.find()).run(record) as run:
         run.set_status("RUNNING")

@@ -6,6 +6,7 @@ from typing import Any
 from rlpipe.errors import RlpipeError
 from rlpipe.files import read_json, write_json
 from rlpipe_flows.console import table_text
+from rlpipe_flows.loading import loading
 from rlpipe_flows.project import Project
 from rlpipe_flows.report.remarks import remarks
 from rlpipe_flows.run_state import RunState, lock_text
@@ -46,10 +47,11 @@ def _synced_versions(project: Project, summary: dict[str, Any]) -> dict[str, str
     if fingerprint() and stamp.exists() and (last := read_json(stamp))["of"] == fingerprint():
         return last["versions"]
 
-    from mlflow.exceptions import MlflowException
+    with loading():
+        from mlflow.exceptions import MlflowException
 
-    from rlpipe_flows.tracking.registry import register_run
-    from rlpipe_flows.tracking.store import Store
+        from rlpipe_flows.tracking.registry import register_run
+        from rlpipe_flows.tracking.store import Store
 
     try:
         store, transfers = Store(project), {x["run"]: x for x in summary["transfers"]}
