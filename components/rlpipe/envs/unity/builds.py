@@ -16,6 +16,8 @@ def client_folder() -> Path:
 
 
 def client_python() -> Path:
+    if os.name != "posix":
+        raise RlpipeError("env.unity: needs Linux or macOS; on Windows, use WSL")
     if not (client_folder() / "ready").exists():
         raise RlpipeError(
             f"env.unity: the clients are not in {client_folder()}. `rlpipe unity` installs them."
