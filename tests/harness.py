@@ -10,7 +10,7 @@ from safetensors.torch import load_file
 from rlpipe.config.checks import check_params
 from rlpipe.demonstrations.recording import record
 from rlpipe.envs.params import EnvParams
-from rlpipe.files import read_csv, read_json, to_json, value_digest
+from rlpipe.files import read_csv, read_json, to_json, value_digest, write_json
 from rlpipe.layout import Models
 from rlpipe.monitor import Monitor
 from rlpipe.params import deep_merge
@@ -26,6 +26,12 @@ from rlpipe.training.checkpoints import Checkpoints
 from rlpipe.training.helper import Helper
 
 TESTS = Path(__file__).parent
+ATARI_PROBES = {}  # They take seconds, and find the same each time.
+
+
+def edit(path, old, new):
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new, 1))
 
 
 def experiment(env_id, steps=800, **sections):
@@ -86,7 +92,12 @@ class Study:
         files, self.probes = plan_files(self.plan, self.models), {}
         for name in self.plan.experiments:
             path = self.models.probe(name)
-            probe(Spec.parse(to_json(files[self.models.probe_spec(name)])), path, Monitor())
+            if (spec := to_json(files[self.models.probe_spec(name)])) in ATARI_PROBES:
+                write_json(path, ATARI_PROBES[spec])
+            else:
+                probe(Spec.parse(spec), path, Monitor())
+            if read_json(path)["env"]["atari"]:
+                ATARI_PROBES[spec] = read_json(path)
             self.probes[name] = Probe(**read_json(path))
         self.files = resolve_files(self.plan, self.probes, self.models)
 

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from harness import edit
 from projects import clone, runs_of, worked
 from scratch import CHECKOUT, Scratch
 
@@ -29,11 +30,6 @@ def built(tmp_path_factory):
 @pytest.fixture
 def project(built, tmp_path):
     return clone(built, tmp_path / "copy")
-
-
-def edit(path, old, new):
-    assert old in path.read_text()
-    path.write_text(path.read_text().replace(old, new, 1))
 
 
 def test_both_policies_beat_the_rule_on_the_test_weeks(built):

@@ -46,6 +46,7 @@ BRIEF = {
     "a3c": {"synchronous": True, "rollout_steps": 2, "lr": 1e-2},
     "ppo": {"rollout_steps": 16, "lr": 3e-3},
     "bc": {"batch_size": 8, "lr": 3e-3},
+    "d4pg": {"network": {"hidden": [64, 64]}},  # One narrow layer is slow to fit 101 atoms.
 }
 # Settings that bring state, or a code path, of their own.
 RANKED = {"prioritized": {"alpha": 0.6}}
@@ -78,7 +79,7 @@ def study_of(lab, algorithm, task, steps=800, seed=0, options=False, kind=None, 
     model = params_class(algorithm)
     env = TASKS[kind or model.action_kinds[0]][task]
     agent = {"algorithm": algorithm} | BRIEF.get(algorithm, {})
-    agent |= OPTIONS.get(algorithm, {}) if options else {}
+    agent = deep_merge(agent, OPTIONS.get(algorithm, {}) if options else {})
     if issubclass(model, OfflineParams):
         agent["dataset"] = lab.demonstrations(env | sections.get("env", {}))
     agent |= {k: x for k, x in sections.pop("agent", {}).items() if k in model.model_fields}
@@ -104,10 +105,11 @@ def test_a_seed_decides_the_weights(lab, algorithm):
 
 
 def test_spare_cores_change_no_weight(lab, monkeypatch, algorithm):
-    weights, agent = set(), {"updates_per_step": 0.75}
+    weights = set()
+    sections = {"agent": {"updates_per_step": 0.75}, "train": {"validation": {"episodes": 0}}}
     for cores in (1, 4):
         monkeypatch.setattr("rlpipe.stages.train.usable_cores", lambda cores=cores: cores)
-        study = study_of(lab, algorithm, "long images", 200, options=True, agent=agent)
+        study = study_of(lab, algorithm, "long images", 200, options=True, **sections)
         weights.add(study.train().weights().read_bytes())
     assert len(weights) == 1
 

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from harness import experiment, params
+from harness import edit, experiment, params
 from projects import clone, create, mlflow_of, runs_of, worked
 from rlpipe.files import file_digest, read_csv, read_json
 
@@ -43,11 +43,6 @@ def built(tmp_path_factory):
 @pytest.fixture
 def project(built, tmp_path):
     return clone(built, tmp_path / "a copy")
-
-
-def edit(path, old, new):
-    assert old in path.read_text()
-    path.write_text(path.read_text().replace(old, new))
 
 
 def test_a_run_ends_with_scores_a_report_and_registered_models(built):

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import rlpipe
+from harness import edit
 from rlpipe.sources import Sources
 
 FILES = {
@@ -27,11 +28,6 @@ ENV = {
     "files": ["levels"],
     "untracked": ["levels/cache", "log.txt"],
 }
-
-
-def edit(path, old, new):
-    assert old in path.read_text()
-    path.write_text(path.read_text().replace(old, new))
 
 
 @pytest.mark.parametrize(

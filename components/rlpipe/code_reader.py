@@ -5,6 +5,7 @@ import hashlib
 import os
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from itertools import product
 from pathlib import Path
 from typing import NamedTuple
@@ -70,16 +71,16 @@ class CodeReader:
     def __init__(self, roots: Iterable[Path], ours: bool) -> None:
         """Reads either rlpipe's modules or the user's, never both."""
         self._roots, self._ours = list(roots), ours
-        self._read: dict[str, _Module | None] = {}
+        self._modules: dict[str, _Module | None] = {}
 
     def closure(self, modules: Iterable[str]) -> dict[str, str]:
         """The digest of each of `modules` under the roots, and of all they import from there."""
         digests, waiting = {}, list(modules)
         while waiting:
             name = waiting.pop()
-            if name not in self._read:
-                self._read[name] = self._parse(name)
-            if name not in digests and (module := self._read[name]):
+            if name not in self._modules:
+                self._modules[name] = self._parse(name)
+            if name not in digests and (module := self._modules[name]):
                 digests[name] = module.digest
                 waiting += module.imports
         return {name: digest for name, digest in digests.items() if digest}
@@ -97,7 +98,7 @@ class CodeReader:
                     yield path
 
     def _of(self, modules: Iterable[str]) -> Iterator[_Module]:
-        return filter(None, map(self._read.get, modules))
+        return filter(None, map(self._modules.get, modules))
 
     def _parse(self, name: str) -> _Module | None:
         parts = name.split(".")
@@ -108,24 +109,28 @@ class CodeReader:
             return _Module("", {name.rpartition(".")[0]}) if found else None
         if name == "rlpipe":  # It holds the version number and shortcuts, which change no result.
             return None
+        package = parts if path.name == "__init__.py" else parts[:-1]
         try:
-            tree = ast.parse(path.read_bytes())
+            return _read(path.read_bytes(), name, tuple(package), path.parent, self._ours)
         except SyntaxError as error:
             raise RlpipeError(f"{path}, line {error.lineno}: {error.msg}") from None
-        package = parts if path.name == "__init__.py" else parts[:-1]
-        imported = {name.rpartition(".")[0]}
-        for node in ast.walk(tree):
-            if isinstance(body := getattr(node, "body", None), list):
-                body[:] = [statement for statement in body if not _has_no_effect(statement)]
-        for node in ast.walk(tree):
-            if isinstance(node, ast.Import):
-                imported |= {alias.name for alias in node.names}
-            elif isinstance(node, ast.ImportFrom):
-                parents = package[: len(package) - node.level + 1] if node.level else []
-                base = ".".join([*parents, *filter(None, [node.module])])
-                imported |= {base, *(f"{base}.{alias.name}" for alias in node.names)}
-            elif not self._ours and (module := _module_in_string(node)):
-                imported.add(module)
-        digest = hashlib.sha256(ast.unparse(tree).encode()).hexdigest()
-        paths = () if self._ours else filter(None, map(_path_in, ast.walk(tree)))
-        return _Module(digest, imported, path.parent, frozenset(map("/".join, paths)))
+
+
+@lru_cache(4096)
+def _read(source: bytes, name: str, package: tuple[str, ...], folder: Path, ours: bool) -> _Module:
+    tree, imported, paths = ast.parse(source), {name.rpartition(".")[0]}, set()
+    for node in ast.walk(tree):
+        if isinstance(body := getattr(node, "body", None), list):
+            body[:] = [statement for statement in body if not _has_no_effect(statement)]
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            imported |= {alias.name for alias in node.names}
+        elif isinstance(node, ast.ImportFrom):
+            parents = package[: len(package) - node.level + 1] if node.level else ()
+            base = ".".join([*parents, *filter(None, [node.module])])
+            imported |= {base, *(f"{base}.{alias.name}" for alias in node.names)}
+        elif not ours:
+            imported.update(filter(None, [_module_in_string(node)]))
+            paths.add("/".join(_path_in(node)))
+    digest = hashlib.sha256(ast.unparse(tree).encode()).hexdigest()
+    return _Module(digest, imported, folder, frozenset(paths - {""}))
