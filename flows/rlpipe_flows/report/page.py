@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from rlpipe.files import write_text
-from rlpipe_flows.report.remarks import remarks
+from rlpipe_flows.report.remarks import goal_text, info_texts
 from rlpipe_flows.report.tables import Study
 from rlpipe_flows.report.verdicts import LEAST_SEEDS, Row
 
@@ -77,7 +77,9 @@ def write_page(study: Study, path: Path) -> None:
     page = templates.get_template("page.html.jinja").render(
         study=study,
         figures={name: _figure(study, name) for name in trained},
-        remarks=remarks,
+        info_keys=list({key: 0 for row in study.results for key in info_texts(row)}),
+        info_texts=info_texts,
+        goal_text=goal_text,
         least_seeds=LEAST_SEEDS,
     )
     write_text(path, page)

@@ -1,6 +1,7 @@
 """A study's results as tidy tables."""
 
 import statistics
+from collections import defaultdict
 from functools import cached_property
 from pathlib import Path
 
@@ -43,10 +44,20 @@ class Study:
                     f"{run.name} seed {seed} resumed inexactly at step {inexact[0]:,}, so a rerun "
                     "will not repeat it."
                 )
-        platforms = [row["platform"] for row in self.results if row["platform"]]
-        for key in next(iter(platforms), ()):
-            if len(values := {str(platform.get(key)) for platform in platforms}) > 1:
-                self.warnings.append(f"The runs differ in {key}: {', '.join(sorted(values))}.")
+        self._note_mixtures()
+
+    def _note_mixtures(self) -> None:
+        found: dict[tuple[str, str], set[str]] = defaultdict(set)
+        for row in self.results:
+            for key, value in (row["platform"] or {}).items():
+                # These two follow an experiment's settings, so experiments may well differ.
+                whose = f" of {row['experiment']}" * (key in ("execution", "precision"))
+                found[whose, key].add(str(value))
+        self.warnings += [
+            f"The runs{whose} differ in {key}: {', '.join(sorted(values))}."
+            for (whose, key), values in found.items()
+            if len(values) > 1
+        ]
 
     def _add_scenes(self, row: Row, goal: EvaluateParams) -> None:
         curve, names = self.curves["curve"][row["run"], row["seed"]], (row["run"], row["seed"])
