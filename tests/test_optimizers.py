@@ -7,6 +7,7 @@ import torch
 
 from rlpipe.algorithms.dqn.module import make_optimizer
 from rlpipe.algorithms.dqn.params import DQNParams
+from rlpipe.training.optimizers import FLUSH_EVERY, flush_faded
 
 EPSILON, DECAY, SHRINK = 0.01, 0.95, 1e-3
 STEPS = [(0.3, 0.1), (-0.02, 0.1), (1.5, 0.05), (0.0, 0.05), (0.04, 0.01)]  # Gradient and rate.
@@ -63,3 +64,15 @@ def test_follows_its_formula(settings, expected):
         weight.grad, optimizer.param_groups[0]["lr"] = torch.full_like(weight, gradient), lr
         optimizer.step()
     assert weight.item() == pytest.approx(expected, abs=1e-9)
+
+
+def test_faded_statistics_are_flushed_before_they_turn_denormal():
+    weight = torch.ones(2, requires_grad=True)
+    optimizer = torch.optim.Adam([weight])
+    for update in range(1, 1000):
+        weight.grad = torch.tensor([1.0, update == 1])
+        optimizer.step()
+        if update % FLUSH_EVERY == 0:
+            flush_faded(optimizer)
+        live, dead = optimizer.state[weight]["exp_avg"]
+        assert live > 0.09 and (dead == 0 or dead >= torch.finfo().tiny)

@@ -95,6 +95,20 @@ def _weights(optimizer: Optimizer) -> list[Tensor]:
     return [weight for group in optimizer.param_groups for weight in group["params"]]
 
 
+FLUSH_EVERY = 128  # Updates. Adam's mean takes 175 to fall from the bound below to a denormal.
+
+
+def flush_faded(optimizer: Optimizer) -> None:
+    """Zero the statistics of weights that have long had no gradient, such as a dead unit's.
+
+    They move no weight, and as denormal numbers they would slow every update on Intel processors.
+    """
+    for state in optimizer.state.values():
+        for value in filter(torch.is_tensor, state.values()):
+            if value.is_cpu and value.is_floating_point():
+                value.masked_fill_(value.abs() < 1e-30, 0)
+
+
 def descend(
     optimizer: Optimizer,
     loss: Tensor,

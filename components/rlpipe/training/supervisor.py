@@ -27,6 +27,7 @@ from rlpipe.policy import Policy
 from rlpipe.stages.params import TrainSpec
 from rlpipe.training.checkpoints import Checkpoints
 from rlpipe.training.loop import Loop
+from rlpipe.training.optimizers import FLUSH_EVERY, flush_faded
 from rlpipe.training.schedules import crossed
 
 _MOST_UNCHECKED_UPDATES = 256  # Reading losses waits for the device, so it is done in bulk.
@@ -123,7 +124,11 @@ class Supervisor:
             if (before := self.history.env_steps) >= settings.steps:
                 return
             events = (before - before % interval + interval for interval in intervals)
+            updates = self.history.updates
             yield from self.loop.advance(min(settings.steps, *events))
+            if crossed(updates, self.history.updates, FLUSH_EVERY):
+                for optimizer in self.loop.module.own_optimizers:
+                    flush_faded(optimizer)
             self._supervise(before)
 
     def _supervise(self, before: int) -> None:
