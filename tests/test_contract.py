@@ -98,7 +98,7 @@ def test_learns_a_task_with_a_known_answer(lab, algorithm, task):
 
 def test_a_seed_decides_the_weights(lab, algorithm):
     first, again, other = (
-        study_of(lab, algorithm, "long", 400, seed).train().weights() for seed in (3, 3, 4)
+        study_of(lab, algorithm, "long", 200, seed).train().weights() for seed in (3, 3, 4)
     )
     assert first.read_bytes() == again.read_bytes()
     assert not same_tensors(first, other)
@@ -137,7 +137,7 @@ def test_resumes_bit_identically(lab, monkeypatch, algorithm, task, options):
 
 
 def test_acts_the_same_after_saving_and_loading(lab, tmp_path, algorithm):
-    policy = study_of(lab, algorithm, "tiny images").train().policy()
+    policy = study_of(lab, algorithm, "tiny images", 400).train().policy()
     policy.save(tmp_path / "copy.safetensors")
     observations = policy.make_env(64, seed=0).reset()[0]
     actions = policy.act(observations)

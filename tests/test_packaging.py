@@ -49,5 +49,8 @@ def test_init_and_repro_work_from_an_installed_package(tmp_path, route):
     where = project.call(str(scripts / "python"), "-c", "import rlpipe; print(rlpipe.__file__)")
     assert Path(where.strip()).is_relative_to(home)
     assert project.call("git", "show", "HEAD:params.yaml") == (CHECKOUT / "params.yaml").read_text()
+    if route == "git":  # pip builds the same wheel from it, so one whole pipeline is enough.
+        assert "probe@x" in project.call(str(scripts / "python"), "-m", "dvc", "repro", "resolve")
+        return
     output = project.call(str(scripts / "python"), "-m", "dvc", "repro")
     assert "models:/x/1" in output and project.metrics("evaluate", "x")["return_mean"] == 1
