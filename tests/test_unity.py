@@ -170,11 +170,14 @@ def test_what_cannot_work_is_refused_before_training(lab, build, settings, secti
         lab.study(params({"x": unity_experiment(env, **sections)}))
 
 
-def test_a_busy_port_is_named(build):
+def test_a_busy_port_is_named_and_a_freed_one_serves_at_once(build):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
         with pytest.raises(RlpipeError, match=f"port {port} is in use"):
             opened(build(settings={"worker_id": port - 5005}))
+    for client in reversed(CLIENTS):
+        with opened(build(client, settings={"worker_id": port - 5005})) as scene:
+            assert len(scene.asking) == 3
 
 
 @pytest.mark.parametrize(("algorithm", "periods"), [("ppo", TOGETHER), ("dqn", APART)])

@@ -156,7 +156,8 @@ def _start_player_with_server(command: list[str], port: int, connection: Connect
     make = grpc.server
 
     def server(thread_pool: Any, **_: Any) -> Any:
-        made = make(thread_pool, options=[("grpc.so_reuseport", 0)])
+        options = {"grpc.so_reuseport": 0, "grpc.max_receive_message_length": -1}
+        made = make(thread_pool, options=list(options.items()))
         listen, start = made.add_insecure_port, made.start
 
         def start_both() -> None:
