@@ -37,8 +37,8 @@ def _checkpoints(project: Scratch, stage: "Popen[str]") -> Iterator[tuple[int, f
 def _peak(stage: "Popen[str]", expected_status: int) -> float:
     """Waits for the stage. Returns the most GB that it ever had resident."""
     _, status, usage = os.wait4(stage.pid, 0)
-    if os.waitstatus_to_exitcode(status) != expected_status:
-        sys.exit(stage.communicate()[0])
+    if (code := os.waitstatus_to_exitcode(status)) != expected_status:
+        sys.exit(f"{stage.communicate()[0]}The stage ended with {code}.")
     return usage.ru_maxrss * _RSS_UNIT / 1e9
 
 
@@ -52,6 +52,7 @@ def million(root: Path) -> None:
         print(f"step {step:>9,}: {resident:.3f} GB", flush=True)
         if step >= 1_000_000:
             stage.terminate()
+            break
     print(f"peak while filling and saving: {_peak(stage, 130):.3f} GB")
     for path in (root / ".rlpipe").glob("runs/**/*.safetensors"):
         if hasattr(os, "posix_fadvise"):  # Resume from the disk, as after a reboot.
