@@ -51,6 +51,7 @@ stages:
       - models/warmup/${item.experiment}/${item.seed}/replay
     outs:
       - models/train/${item.experiment}/${item.seed}/policy.safetensors
+      - models/train/${item.experiment}/${item.seed}/best.safetensors
       - models/train/${item.experiment}/${item.seed}/run.json
       - models/train/${item.experiment}/${item.seed}/progress.csv
       - models/train/${item.experiment}/${item.seed}/extras
@@ -72,6 +73,7 @@ stages:
     deps:
       - models/resolve/evaluate/${item.experiment}/${item.seed}.json
       - models/train/${item.experiment}/${item.seed}/policy.safetensors
+      - models/train/${item.experiment}/${item.seed}/best.safetensors
     outs:
       - models/evaluate/${item.experiment}/${item.seed}/episodes.csv
       - models/evaluate/${item.experiment}/${item.seed}/extras
@@ -92,6 +94,7 @@ stages:
       - models/train/${item.source}/${item.seed}/policy.safetensors
     outs:
       - models/train/${item.source}-${item.target}-${item.arm}/${item.seed}/policy.safetensors
+      - models/train/${item.source}-${item.target}-${item.arm}/${item.seed}/best.safetensors
       - models/train/${item.source}-${item.target}-${item.arm}/${item.seed}/run.json
       - models/train/${item.source}-${item.target}-${item.arm}/${item.seed}/progress.csv
       - models/train/${item.source}-${item.target}-${item.arm}/${item.seed}/extras
@@ -115,6 +118,7 @@ stages:
     deps:
       - models/resolve/evaluate/${item.source}-${item.target}-${item.arm}/${item.seed}.json
       - models/train/${item.source}-${item.target}-${item.arm}/${item.seed}/policy.safetensors
+      - models/train/${item.source}-${item.target}-${item.arm}/${item.seed}/best.safetensors
     outs:
       - models/evaluate/${item.source}-${item.target}-${item.arm}/${item.seed}/episodes.csv
       - models/evaluate/${item.source}-${item.target}-${item.arm}/${item.seed}/extras

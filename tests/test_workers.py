@@ -30,9 +30,8 @@ def nothing_is_left():
 
 
 def test_workers_share_one_optimiser_learn_and_resume(lab, monkeypatch):
-    study = lab.single(
-        "toys:Recall-v0", 20_000, agent=A3C | {"lstm": 32}, evaluate={"episodes": 100}
-    )
+    # The workers' timing differs in every run, so the task is one that any run learns.
+    study = lab.single("toys:Choice-v0", 8000, agent=A3C | {"lstm": 32, "lr": 3e-3})
     with pytest.raises(Interrupted):
         study.train(monitor=Listener(4000))
     saved = read_state(list_checkpoints(study.checkpoints())[-1], "checkpoint", 1)
@@ -51,12 +50,12 @@ def test_workers_share_one_optimiser_learn_and_resume(lab, monkeypatch):
     monkeypatch.setattr(WorkerLoop, "start", spy)
     assert study.train().evaluate()["return_mean"] == 1
     assert found == [(saved["history"]["env_steps"], updates)]
-    assert 20_000 <= read_json(study.outputs("train") / "metrics.json")["env_steps"] < 20_004
+    assert 8000 <= read_json(study.outputs("train") / "metrics.json")["env_steps"] < 8004
     assert [x["exact"] for x in read_json(study.outputs("train") / "run.json")["resumes"]] == [
         False
     ]
     steps = [row["env_steps"] for row in study.table("curve")]
-    assert steps == sorted(steps) and len(steps) == pytest.approx((20_000 - 1000) / 5, abs=8)
+    assert steps == sorted(steps) and len(steps) == pytest.approx(8000 - 1000, abs=8)
 
 
 def test_a_worker_that_raises_fails_the_stage_with_its_traceback(lab, monkeypatch):

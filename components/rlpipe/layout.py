@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 POLICY_FILE = "policy.safetensors"
+POLICY_FILES = {"last": POLICY_FILE, "best": "best.safetensors"}
+BASIS_FILE = "extras/basis.json"  # Of an evaluation: what its scores are scores of.
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,44 @@ import argparse
 import errno
 import importlib
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from rlpipe import __version__
 from rlpipe.errors import Interrupted, RlpipeError
 from rlpipe_flows.loading import loading
+
+
+def _within(kind: type, least: int, most: int) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        if not least <= (value := kind(text)) <= most:
+            raise argparse.ArgumentTypeError(f"should be from {least} to {most:,}; got {text}")
+        return value
+
+    return number
+
+
+def _add_policy(command: argparse.ArgumentParser, required: bool = True) -> None:
+    command.add_argument(
+        "source",
+        nargs=None if required else "?",
+        metavar="POLICY",
+        help="a run's name, a policy file or a models:/ URI"
+        + "; default: the latest" * (not required),
+    )
+    command.add_argument("--seed", type=int, help="a run's seed; default: its lowest")
+    command.add_argument(
+        "--checkpoint", nargs="?", const="?", help="a step, best or last; alone, it lists them"
+    )
+
+
+def _add_episodes(command: argparse.ArgumentParser, usual: int) -> None:
+    command.add_argument(
+        "--episodes", type=_within(int, 1, 10**6), default=usual, help="default: %(default)s"
+    )
+    command.add_argument(
+        "--epsilon", type=_within(float, 0, 1), default=0.0, help="chance of a random action"
+    )
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -46,18 +78,34 @@ def _parser() -> argparse.ArgumentParser:
         "accept", "Keep existing results and checkpoints after a harmless edit or upgrade.", True
     )
 
-    record = command("record", "Store a policy's episodes as a Minari dataset.", True)
-    record.add_argument(
-        "source", metavar="POLICY", help="a run's name, a policy file or a models:/ URI"
+    ui = command("ui", "Serve Prefect's and MLflow's pages on this machine.")
+    for name, port in (("prefect", 4200), ("mlflow", 5000)):
+        ui.add_argument(
+            f"--{name}-port", type=_within(int, 1, 65535), help=f"default: {port}, or a free one"
+        )
+    command("report", "Build the report from what has been trained so far.", True)
+
+    compare = command("compare", "Rank runs or registry versions, with intervals.", True)
+    compare.add_argument("names", nargs="+", metavar="NAME", help="RUN, ID:RUN or a models:/ URI")
+    compare.add_argument("--seeds", nargs="+", type=int, default=[], metavar="SEED")
+
+    promote = command("promote", "Make a version the champion if it plays better.", True)
+    promote.add_argument("source", metavar="CANDIDATE", help="a run's name or a models:/ URI")
+    promote.add_argument("--seed", type=int, help="a run's seed")
+    promote.add_argument(
+        "--episodes", type=_within(int, 3, 10**6), help="default: evaluate.episodes, or at least 30"
     )
+
+    _add_policy(play := command("play", "Watch or film a policy.", True), required=False)
+    _add_episodes(play, 1)
+    play.add_argument("--film", type=Path, metavar="FILE", help="write an .mp4, .webm or .gif")
+
+    _add_policy(export := command("export", "Write a policy as ONNX.", True))
+    export.add_argument("file", type=Path, metavar="FILE", help="the .onnx file to write")
+
+    _add_policy(record := command("record", "Store a policy's episodes as a Minari dataset.", True))
+    _add_episodes(record, 20)
     record.add_argument("folder", type=Path, metavar="DIR", help="the new dataset's folder")
-    record.add_argument("--episodes", type=int, default=20, help="default: %(default)s")
-    record.add_argument(
-        "--epsilon", type=float, default=0.0, help="chance of a random action; default: 0"
-    )
-    record.add_argument(
-        "--seed", type=int, default=0, help="chooses the episodes, and a named run's policy"
-    )
 
     command("unity", "Install Unity's ML-Agents clients under an interpreter of their own.")
 

@@ -7,7 +7,8 @@ from contextlib import closing
 from pathlib import Path
 
 from rlpipe.errors import RlpipeError
-from rlpipe.files import read_json, value_digest
+from rlpipe.files import file_digest, read_json, value_digest, write_json
+from rlpipe.layout import BASIS_FILE, POLICY_FILES
 from rlpipe.monitor import Monitor
 from rlpipe.plan import Plan, Run, env_of
 from rlpipe.sources import Sources
@@ -103,5 +104,11 @@ def _run(project: Project, plan: Plan, kind: str, run: Run, seed: int, monitor: 
             from rlpipe.stages.evaluate import evaluate
 
         spec = EvaluateSpec.parse(models.spec(kind, run.name, seed).read_bytes())
-        evaluate(spec, models.outputs("train", run.name, seed), folder, monitor)
+        evaluate(spec, trained := models.outputs("train", run.name, seed), folder, monitor)
+        basis = {
+            "policy_sha256": file_digest(trained / POLICY_FILES[spec.policy]),
+            "spec_sha256": file_digest(models.spec(kind, run.name, seed)),
+            "env_sources": {key: spec.sources.get(key, x) for key, x in at_start.items()},
+        }
+        write_json(folder / BASIS_FILE, basis)
     verify_inputs()

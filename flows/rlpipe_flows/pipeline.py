@@ -19,6 +19,7 @@ from rlpipe.files import read_json
 from rlpipe.plan import Plan
 from rlpipe.stages.params import Needs
 from rlpipe_flows import workspaces
+from rlpipe_flows.artifacts import TaskProgress, publish_scores
 from rlpipe_flows.console import ConsoleMonitor
 from rlpipe_flows.graph import Graph, Stage, call_dvc
 from rlpipe_flows.project import Project
@@ -31,7 +32,11 @@ _CANCEL_POLL_SECONDS = 2
 def _reproduce(
     runner: Runner, name: str, current: bool, rank: int, cores: int, memory: int
 ) -> State[Any] | None:
-    if not current and runner.run(name, rank, cores, memory, get_run_logger().info):
+    progress = TaskProgress(name)
+    if not current and runner.run(
+        name, rank, cores, memory, get_run_logger().info, progress.update
+    ):
+        progress.finish()
         return None
     return Completed(name="Cached", message="DVC has this stage's result.")
 
@@ -116,22 +121,31 @@ def _stopping_if_cancelled(runner: Runner) -> Iterator[threading.Event]:
 
 @flow(name="rlpipe", task_runner=ThreadPoolTaskRunner(max_workers=256))
 def pipeline(
-    experiments: list[str] | None = None,
-    seeds: list[int] | None = None,
-    overrides: list[str] | None = None,
+    experiments: list[str] = [],  # noqa: B006
+    seeds: list[int] = [],  # noqa: B006
+    overrides: list[str] = [],  # noqa: B006
     workspace_id: str | None = None,
 ) -> State[Any] | None:
-    """Build the project around the current folder, or a variation of it."""
+    """Build the project around the current folder, or a variation of it.
+
+    Args:
+        experiments: Default: those that `run` lists in params.yaml.
+        seeds: Default: those that `run` lists.
+        overrides: Each is KEY=VALUE, such as agent.lr=3e-4 for every experiment that runs, or
+            experiments.pong.agent.lr=3e-4 for one. params.yaml stays as it is.
+        workspace_id: Start from the parameters of an earlier run with overrides.
+    """
     home = Project.find()
-    project = Project.find(workspace_id)
-    raw = workspaces.requested_params(project, experiments or [], seeds or [], overrides or [])
+    project = Project.find(workspace_id or None)
+    raw = workspaces.requested_params(project, experiments, seeds, overrides)
     if raw is not None:
         project = workspaces.workspace_for(project, raw)
     monitor = ConsoleMonitor()
     with closing(monitor.display), workspaces.turn(project, monitor):
         if project.workspace_id:
             workspaces.prepare(project, raw)
-            monitor.note(f"Workspace id: {project.workspace_id}")
+            monitor.note(text := f"Workspace id: {project.workspace_id}")
+            get_run_logger().info(text)
         runner = Runner(project, monitor.display)
         with _stopping_if_cancelled(runner) as cancelled:
             try:
@@ -140,6 +154,7 @@ def pipeline(
                 if cancelled.is_set():
                     return Cancelled(message="The same command carries on from the checkpoints.")
                 raise
+        publish_scores(project)
         if project.workspace_id and not (overrides or workspace_id):
             with workspaces.turn(home, monitor):
                 workspaces.place_results(project, home)

@@ -45,6 +45,21 @@ class Project:
         return None if self.workspace == self.root else self.workspace.name
 
     @property
+    def is_home(self) -> bool:
+        """Neither a workspace nor the copy that `dvc exp run --temp` deletes."""
+        return self.workspace == self.root and ".dvc" not in self.root.parts
+
+    @property
+    def addresses(self) -> Path:
+        """Those that `rlpipe ui` last served."""
+        return self.state / "ui.json"
+
+    @property
+    def registered(self) -> Path:
+        """What `register` last found, which spares the next one its work."""
+        return self.state / "registered" / f"{self.workspace_id or 'project'}.json"
+
+    @property
     def workspaces(self) -> Path:
         return self.state / "workspaces"
 

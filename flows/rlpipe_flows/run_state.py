@@ -60,6 +60,10 @@ class RunState:
         return self.folder / "checkpoints"
 
     @property
+    def policies(self) -> Path:
+        return self.checkpoints / "policies"
+
+    @property
     def result(self) -> Path:
         """The finished outputs. They stay until DVC has recorded them, in case it dies first."""
         return self.folder / "result"

@@ -65,7 +65,13 @@ class Runner:
                 self._changed.notify_all()
 
     def run(
-        self, stage: str, rank: int, cores: int, memory: int, log: Callable[[str], None]
+        self,
+        stage: str,
+        rank: int,
+        cores: int,
+        memory: int,
+        log: Callable[[str], None],
+        advance: Callable[[Position], None],
     ) -> bool:
         """Reproduce one stage. False if DVC had its result already."""
         variables = {RELAY_VARIABLE: "1", LAUNCHER_VARIABLE: str(os.getpid())}
@@ -82,6 +88,7 @@ class Runner:
                     if line.startswith(RELAY_PREFIX):
                         position = Position(*json.loads(line.removeprefix(RELAY_PREFIX)))
                         self.display.update(stage, position)
+                        advance(position)
                     elif line and not line.lstrip().startswith(_DVC_CHATTER):
                         log(line)
                         said.append(line)

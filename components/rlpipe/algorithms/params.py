@@ -84,19 +84,24 @@ class OffPolicyParams(AgentParams):
     else 1/8."""
     n_step: Annotated[Whole, Field(ge=1, le=100)] = 5
     """Steps of real reward before bootstrapping. Default: 3 for Atari, else 5."""
+    life_ends: bool = False
+    """Learn as if each lost life ended the game. Games still go on, and scores are whole games'.
+    Default: on for Atari, else off."""
     prioritized: PriorityParams = Field(default_factory=PriorityParams)
     """Prioritised replay."""
 
     def defaults(self, env: EnvParams, spaces: Spaces, steps: int) -> Json:
         defaults = super().defaults(env, spaces, steps)
         if env.atari:
-            defaults["replay_capacity"] = 160_000
+            defaults |= {"replay_capacity": 160_000, "life_ends": True}
         elif spaces.action_kind == "continuous" and not spaces.picture:
             defaults["replay_capacity"] = 1_000_000
         return defaults
 
     def misfits(self, env: EnvParams, spaces: Spaces) -> list[str]:
         problems = super().misfits(env, spaces)
+        if self.life_ends and not env.atari:
+            problems.append("life_ends: only Atari games have lives")
         if self.network.norm == "batch" and self.batch_size == 1:
             problems.append("batch_size: batch norm needs at least 2")
         if self.replay_capacity < (least := 2 * env.count * (spaces.stack + self.n_step + 1)):

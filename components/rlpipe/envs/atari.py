@@ -56,6 +56,7 @@ class AtariEnvs(AtariVectorEnv):
     """Whole games with raw rewards. The emulators run on their own threads after `send`."""
 
     parts = ()
+    has_lives = True
     reseed_after: int | None = 4096  # Seeding reloads the ROM, which costs as much as 170 steps.
 
     def __init__(self, env: EnvParams, game: str, count: int, threads: int) -> None:

@@ -29,6 +29,8 @@ def shrink(screens: np.ndarray, size: tuple[int, int]) -> np.ndarray:
 
 
 class Cartridge(gym.Env):
+    render_mode = "rgb_array"
+
     def __init__(self, game: str, atari: AtariParams) -> None:
         rom = roms.get_rom_path(game)
         assert rom and atari.sticky is not None
@@ -37,6 +39,7 @@ class Cartridge(gym.Env):
         self._ale = ALEInterface()
         self._ale.setFloat("repeat_action_probability", atari.sticky)
         self._load()
+        self.metadata = {"render_modes": ["rgb_array"], "render_fps": 60 / (atari.frame_skip or 1)}
         full = atari.full_action_space
         self._actions = self._ale.getLegalActionSet() if full else self._ale.getMinimalActionSet()
         self.action_space = Discrete(len(self._actions))
@@ -79,3 +82,6 @@ class Cartridge(gym.Env):
                 break
         frame = shrink(np.maximum(screens[0], screens[-1]), self._settings.size)
         return frame, reward, ale.game_over(), False, {"lives": ale.lives()}
+
+    def render(self) -> Any:
+        return self._ale.getScreenRGB()

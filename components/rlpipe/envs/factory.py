@@ -21,7 +21,7 @@ from rlpipe.plugins import import_named
 
 # All offer `reseed(seeds, mask)`, `send(actions)` and `recv()`, with Gymnasium's vector spaces.
 # `reseed_after` is the number of steps over which the cost of seeding one again is negligible, or
-# None if that cannot be done.
+# None if that cannot be done. With `has_lives`, `info` counts them.
 Envs = AtariEnvs | PythonEnvs | PooledEnvs | UnityEnvs
 
 
@@ -78,7 +78,7 @@ def make_envs(env: EnvParams, count: int, threads: int = 1, processes: int = 0) 
         return AtariEnvs(env, find_spec(env.id).kwargs["game"], count, threads)
     envs = PooledEnvs(env, count, make, processes) if processes else PythonEnvs(env, count, make)
     if env.atari:
-        envs.reseed_after = AtariEnvs.reseed_after
+        envs.reseed_after, envs.has_lives = AtariEnvs.reseed_after, True
     return envs
 
 

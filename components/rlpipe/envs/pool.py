@@ -66,6 +66,7 @@ def _sendable(info: dict[str, Any]) -> dict[str, Any]:
 class PooledEnvs:
     """`PythonEnvs` shared out among processes, which step between `send` and `recv`."""
 
+    has_lives = False
     reseed_after = PythonEnvs.reseed_after
 
     def __init__(self, env: EnvParams, count: int, make: Maker, processes: int) -> None:
@@ -98,7 +99,7 @@ class PooledEnvs:
             child.ask(actions[share])
 
     def recv(self) -> Any:
-        """Of several processes' `info`, only the final observations are kept."""
+        """Of several processes' `info`, only the final observations and lives are kept."""
         results = replies(self._children)
         if len(results) == 1:
             return results[0]
@@ -106,7 +107,8 @@ class PooledEnvs:
         finals: list[Any] = []
         for info, share in zip(infos, self._shares, strict=True):
             finals.extend(info.get("final_obs", [None] * len(share)))
-        return *map(np.concatenate, columns), {"final_obs": finals}
+        lives = np.concatenate([info["lives"] for info in infos]) if self.has_lives else None
+        return *map(np.concatenate, columns), {"final_obs": finals, "lives": lives}
 
     def close(self) -> None:
         dismiss(self._children, 3)

@@ -75,6 +75,7 @@ def _preprocess(made: gym.Env, env: EnvParams, parts: tuple[Part, ...]) -> gym.E
 class PythonEnvs(SyncVectorEnv):
     """Environments that reset within the step that ends an episode."""
 
+    has_lives = False
     reseed_after: int | None = 512
 
     def __init__(self, env: EnvParams, count: int, make: Maker = make_wrapped) -> None:

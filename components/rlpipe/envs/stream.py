@@ -25,6 +25,7 @@ class Step(NamedTuple):
     """What to act on next: where `ended`, the first observation of a new episode."""
     origins: np.ndarray | None = None
     """What the actions were taken on, if that is not the previous step's `observations`."""
+    life_lost: np.ndarray | bool = False
 
 
 class Episode(NamedTuple):
@@ -58,12 +59,13 @@ class EnvStream:
         self._actions: list[np.ndarray] = []  # One row per tick since the earliest `_seeded_at`.
         self._returns = np.zeros(self.count)
         self._lengths = np.zeros(self.count, np.int64)
+        self._lives = np.zeros(self.count, np.int64)  # 0 until an episode's first step.
         self.observations = np.empty(0)
 
     def start(self) -> None:
         """Begin a new episode in every environment."""
         self.observations = self._reseed(np.ones(self.count, bool))
-        self._returns[:] = self._lengths[:] = 0
+        self._returns[:] = self._lengths[:] = self._lives[:] = 0
         self._require_finite("observation", self.observations)
 
     @property
@@ -105,7 +107,13 @@ class EnvStream:
                 observations[stale] = self._reseed(stale)[stale]
         self._require_finite("observation", observations)
         self.observations = observations
-        return Step(actions, rewards, terminated, ended, outcomes, observations), episodes
+        lost = False
+        if self.envs.has_lives:
+            lost = (info["lives"] < self._lives) & ~ended
+            self._lives = np.where(ended, 0, info["lives"])
+        return Step(
+            actions, rewards, terminated, ended, outcomes, observations, None, lost
+        ), episodes
 
     def _reseed(self, mask: np.ndarray) -> np.ndarray:
         for index in np.flatnonzero(mask):
@@ -137,6 +145,7 @@ class EnvStream:
             "actions": np.array(self._actions),
             "returns": self._returns,
             "lengths": self._lengths,
+            "lives": self._lives,
             "observations": self.observations,
         }
 
@@ -147,7 +156,7 @@ class EnvStream:
         self.step += self._tick * self.count
         self._actions = list(state["actions"])
         self._returns, self._lengths = state["returns"], state["lengths"]
-        self.observations = state["observations"]
+        self.observations, self._lives = state["observations"], state["lives"]
         if self.envs.reseed_after is None:
             return False
 

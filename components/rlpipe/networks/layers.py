@@ -100,7 +100,7 @@ class LSTM(nn.LSTMCell):
         bias = (self.bias_ih + self.bias_hh).to(input.dtype)
         drives = F.linear(input, self.weight_ih.to(input.dtype), bias).float()
         (output, cell), outputs, size = memory.chunk(2, 1), [], self.hidden_size
-        for time, drive in enumerate(drives.view(-1, len(memory), 4 * size)):
+        for time, drive in enumerate(drives.view(-1, memory.shape[0], 4 * size)):
             if time and ended is not None:
                 kept = ~ended[time - 1, :, None]
                 output, cell = output * kept, cell * kept

@@ -83,7 +83,7 @@ class Network(nn.Sequential):
         if self.spaces.action_kind == "discrete":
             return actions + self.spaces.action_start
         scaled = self.centre.addcmul(actions, self.reach).clamp(self.low, self.high)
-        return scaled.view(len(actions), *self.spaces.action_shape)
+        return scaled.view(-1, *self.spaces.action_shape)
 
     def from_env(self, actions: Tensor) -> Tensor:
         """Continuous actions as a replay holds them, in the network's units."""

@@ -14,7 +14,7 @@ _PIXEL_SCALE = 1 / 32
 
 
 def _channels_last(images: Tensor) -> Tensor:
-    if images.device.type != "cpu":
+    if images.device.type != "cpu" or torch.compiler.is_exporting():
         return images.contiguous(memory_format=torch.channels_last)
     # Shuffling the channels of a one-pixel image is a transpose, and for bytes its kernel is
     # twenty times faster than the strided copy behind `contiguous`.
@@ -62,8 +62,8 @@ class Normalizer(nn.Module):
             x = torch.addcmul(self.offset, observations, self.scale).to(self.precision)
             if not self.convolved:
                 return x
-            frames = x.view(len(x), self.spaces.stack, -1)
-            pictures = frames[..., : self._pixels].reshape(len(x), *self.spaces.picture or ())
+            frames = x.view(x.shape[0], self.spaces.stack, -1)
+            pictures = frames[..., : self._pixels].reshape(-1, *self.spaces.picture or ())
             pictures = pictures.contiguous(memory_format=torch.channels_last)
             return Mixed(pictures, frames[..., self._pixels :].flatten(1))
         pixels = _channels_last(observations).to(self.precision)

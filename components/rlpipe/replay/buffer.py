@@ -13,6 +13,7 @@ from rlpipe.envs.stream import Step
 from rlpipe.replay.ring import Ring
 
 _PADDING = -1  # Stands for the blank frames that precede an episode's first.
+_LIFE_LOST, _TERMINAL = 1, 2  # What may stop a return at a transition; 0 is nothing.
 
 
 class Batch(NamedTuple):
@@ -65,7 +66,7 @@ class Replay:
             "positions": ring(rows * envs, spaces.stack + 1, dtype=torch.int32),
             "actions": ring(rows * envs, *spaces.action_shape, dtype=action_type),
             "rewards": ring(rows * envs, dtype=torch.float32),
-            "terminated": ring(rows * envs, dtype=torch.bool),
+            "stops": ring(rows * envs, dtype=torch.uint8),
             # Per row of `envs` transitions, the oldest frame it needs. Only the host reads it.
             "oldest": Ring(torch.empty(rows, dtype=torch.int32)),
         }
@@ -91,7 +92,7 @@ class Replay:
             ("positions", positions),
             ("actions", step.actions - self.spaces.action_start),
             ("rewards", step.rewards),
-            ("terminated", step.terminated),
+            ("stops", np.where(step.terminated, _TERMINAL, step.life_lost)),
             ("oldest", positions[positions != _PADDING].min(keepdims=True)),
         ):
             self.rings[name].append(values)
@@ -126,12 +127,15 @@ class Replay:
         )
 
     @compilable
-    def gather(self, starts: Tensor, n_step: int, gamma: float, clip_rewards: bool) -> Batch:
+    def gather(
+        self, starts: Tensor, n_step: int, gamma: float, clip_rewards: bool, life_ends: bool = False
+    ) -> Batch:
         """The n-step transitions that begin at `starts`, shorter where an episode ends."""
         offsets = torch.arange(n_step, device=self.device)
         steps = starts[:, None] + offsets * self.envs
         positions = self.rings["positions"].take(steps)
-        joined = (positions[:, 1:, -2] == positions[:, :-1, -1]).cumprod(1)
+        goes_on = self.rings["stops"].take(steps) < (_LIFE_LOST if life_ends else _TERMINAL)
+        joined = ((positions[:, 1:, -2] == positions[:, :-1, -1]) & goes_on[:, :-1]).cumprod(1)
         extra = joined.sum(1)
         last = starts + extra * self.envs
         rewards = self.rings["rewards"].take(steps)
@@ -143,7 +147,7 @@ class Replay:
             observation=self._stack(positions[:, 0, :-1]),
             action=actions.long() if self._discrete else actions,
             reward=rewards[:, 0] + later,
-            discount=gamma ** (extra + 1) * ~self.rings["terminated"].take(last),
+            discount=gamma ** (extra + 1) * goes_on.gather(1, extra[:, None])[:, 0],
             next_observation=self._stack(self.rings["positions"].take(last)[:, 1:]),
         )
 

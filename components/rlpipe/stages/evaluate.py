@@ -12,16 +12,17 @@ from rlpipe.evaluation.arena import TYPICAL_LENGTH, open_arena
 from rlpipe.evaluation.episodes import info_columns, summarize
 from rlpipe.evaluation.scenes import scene_episodes
 from rlpipe.files import write_csv, write_json
+from rlpipe.layout import POLICY_FILES
 from rlpipe.monitor import Monitor
 from rlpipe.plugins import import_named
 from rlpipe.policy import load_policy
 from rlpipe.stages.params import EvaluateSpec
 
 
-def evaluate(spec: EvaluateSpec, policy_path: Path, folder: Path, monitor: Monitor) -> None:
+def evaluate(spec: EvaluateSpec, trained: Path, folder: Path, monitor: Monitor) -> None:
     torch.set_num_threads(1)
     import_named(spec.classes)
-    policy = load_policy(policy_path)
+    policy = load_policy(trained / POLICY_FILES[spec.policy])
     seeds = [derive_seed(spec.seed, Purpose.EVALUATE, index) for index in range(spec.episodes)]
 
     def on_step(finished: int) -> None:
@@ -59,6 +60,6 @@ def evaluate(spec: EvaluateSpec, policy_path: Path, folder: Path, monitor: Monit
     for name, values in info_columns(played, spec.info, arena.info_keys).items():
         columns[name], known = values, [x for x in values if x is not None]
         scores |= {f"{name}_mean": float(np.mean(known)), f"{name}_std": float(np.std(known))}
-    write_json(folder / "metrics.json", scores | {"protocol": protocol})
+    write_json(folder / "metrics.json", scores | {"policy": spec.policy, "protocol": protocol})
     rows = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
     write_csv(folder / "episodes.csv", list(columns), rows)

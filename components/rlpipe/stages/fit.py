@@ -66,6 +66,8 @@ def find_misfits(experiment: Settled, probe: Probe) -> list[str]:
             problems.append(f"train.steps: needs {least:,} for the warm-up and one batch")
     elif warmup < train.steps < (least := warmup + count * (stored_steps(agent) + 1)):
         problems.append(f"train.steps: needs {least:,} for the warm-up and one rollout")
+    if experiment.evaluate.policy == "best" and not train.validation.episodes:
+        problems.append("evaluate.policy: the best is chosen by validation, which is off")
     if agent.worker_processes():
         if train.device != "cpu":
             problems.append("train.device: workers share the CPU's memory; set agent.synchronous")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from rlpipe.errors import RlpipeError
 from rlpipe.files import file_digest, write_json
-from rlpipe.layout import POLICY_FILE
+from rlpipe.layout import POLICY_FILE, POLICY_FILES
 from rlpipe.plugins import import_named
 from rlpipe.policy import load_policy
 from rlpipe.policy_files import located
@@ -20,6 +20,7 @@ def import_policy(spec: ImportSpec, location: str, folder: Path) -> None:
         shutil.copyfile(path, folder / POLICY_FILE)
     if file_digest(folder / POLICY_FILE) != spec.policy_sha256:
         raise RlpipeError(f"{location} changed after the pipeline started. Run the pipeline again.")
+    shutil.copyfile(folder / POLICY_FILE, folder / POLICY_FILES["best"])
     import_named(spec.classes)
     cost = load_policy(folder).cost
     History(0).write(folder)

@@ -5,7 +5,7 @@ from typing import Self
 from pydantic import Field
 
 from rlpipe.envs.params import EnvParams, Spaces
-from rlpipe.evaluation.params import Reduction
+from rlpipe.evaluation.params import Choice, Reduction
 from rlpipe.params import Json, Params
 from rlpipe.training.params import TrainParams
 from rlpipe.transfer.params import ArmParams
@@ -67,6 +67,7 @@ class EvaluateSpec(AgentSpec):
     seed: int
     episodes: int
     epsilon: float
+    policy: Choice = "last"
     info: dict[str, Reduction] = Field(default_factory=dict)
 
 

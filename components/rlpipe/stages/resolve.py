@@ -115,6 +115,7 @@ def _specs(plan: Plan, run: Run, seed: int, experiment: Settled, spaces: Spaces)
             seed=seed,
             episodes=experiment.evaluate.episodes,
             epsilon=experiment.evaluate.epsilon,
+            policy=experiment.evaluate.policy,
             info=experiment.evaluate.info,
         ),
     }

@@ -16,7 +16,6 @@ from rlpipe.envs.factory import make_envs, useful_processes
 from rlpipe.envs.seeds import Purpose, derive_seed
 from rlpipe.envs.unity.staggered import open_stream
 from rlpipe.files import write_json
-from rlpipe.layout import POLICY_FILE
 from rlpipe.machine import usable_cores
 from rlpipe.monitor import Monitor
 from rlpipe.plugins import import_named
@@ -113,7 +112,7 @@ def train(
         supervisor.run()
         seconds, assessed = history.seconds, loop.assess()
 
-    supervisor.policy().save(folder / POLICY_FILE)
+    supervisor.save_policies(folder)
     history.write(folder)
     if checkpoints.policies.exists():
         shutil.copytree(checkpoints.policies, folder / "extras" / "checkpoints")
@@ -124,6 +123,8 @@ def train(
         "seconds": seconds,
         "steps_per_second": round((history.env_steps - spec.warmup_steps) / seconds, 1),
     }
+    if best := history.best_round():
+        metrics |= {"best_env_steps": best["env_steps"], "best_validation_return": best["return"]}
     for activity in ("validation", "checkpoint", "compile"):
         metrics[f"{activity}_seconds"] = round(history.seconds_in[activity], 3)
     write_json(folder / "metrics.json", metrics | loop.cost() | assessed)

@@ -12,9 +12,16 @@ from rlpipe.policy import Policy
 from rlpipe.replay.buffer import Replay
 from rlpipe.replay.storage import Segment, load_replay, save_replay
 from rlpipe.tensorfile import DamagedFile, read_state, write_state
+from rlpipe.training.history import History
 from rlpipe.training.params import CHECKPOINTS_KEPT
 
 _FORMAT, _VERSION = "checkpoint", 1
+
+
+def read_history(checkpoint: Path) -> History:
+    history = History(0)
+    history.load_state_dict(read_state(checkpoint, _FORMAT, _VERSION, mapped=True)["history"])
+    return history
 
 
 class Checkpoints:

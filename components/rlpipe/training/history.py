@@ -41,9 +41,15 @@ class History:
         recent = [row[2] for row in self.curve[-_RECENT_EPISODES:]]
         return sum(recent) / len(recent) if recent else None
 
+    def best_round(self) -> dict[str, float] | None:
+        """Of equal validation returns, the latest."""
+        return max(reversed(self.validation), key=lambda row: row["return"], default=None)
+
+    def episodes(self) -> list[dict[str, float]]:
+        return [dict(zip(_CURVE, row, strict=True)) for row in self.curve]
+
     def write(self, folder: Path) -> None:
-        curve = (dict(zip(_CURVE, row, strict=True)) for row in self.curve)
-        write_csv(folder / "curve.csv", _CURVE, curve)
+        write_csv(folder / "curve.csv", _CURVE, self.episodes())
         for name, rows in (("validation", self.validation), ("progress", self.progress)):
             columns = dict.fromkeys([*_CURVE[:3], *(key for row in rows for key in row)])
             write_csv(folder / f"{name}.csv", list(columns), rows)

@@ -107,7 +107,9 @@ class OffPolicyLoop(Loop):
             weights = weights.flatten()
         else:
             starts = self.replay.draw(batches * size, params.n_step, self._sampler)
-        gathered = self.replay.gather(starts, params.n_step, params.gamma, params.clip_rewards)
+        gathered = self.replay.gather(
+            starts, params.n_step, params.gamma, params.clip_rewards, params.life_ends
+        )
         present = [x.to(self.device) for x in (*gathered[:-1], weights) if x is not None]
         if batches == 1:
             return iter([(starts, Batch(*present))])

@@ -5,6 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -20,7 +21,7 @@ from rlpipe.envs.seeds import Purpose, derive_seed
 from rlpipe.errors import Interrupted, RlpipeError
 from rlpipe.evaluation.arena import TYPICAL_LENGTH, open_arena
 from rlpipe.evaluation.episodes import summarize
-from rlpipe.layout import tracked_metrics
+from rlpipe.layout import POLICY_FILES, tracked_metrics
 from rlpipe.monitor import Monitor
 from rlpipe.params import Json
 from rlpipe.policy import Policy
@@ -51,15 +52,23 @@ class Supervisor:
         self.platform, self.metrics_logger, self.monitor = platform, logger, monitor
         self._sums: dict[str, float] = defaultdict(float)  # Since the last logged point.
         self._saved_step = self.history.env_steps
+        self._best: dict[str, Any] = {}  # The `weights` and `cost` of the best validation so far.
         env, validation = spec.validation_env or spec.env, self.settings.validation
         episodes = validation.episodes * (1 + self.settings.steps // validation.every)
-        processes = useful_processes(env, episodes * TYPICAL_LENGTH)
+        processes = useful_processes(env, episodes * TYPICAL_LENGTH) if episodes else 0
         self._arena = open_arena(env, validation.episodes, processes)
 
+    def _policy(self, weights: dict[str, torch.Tensor], cost: dict[str, int]) -> Policy:
+        return Policy(parse_agent(self.spec.agent), self.spec.env, self.spec.spaces, weights, cost)
+
     def policy(self) -> Policy:
-        weights = self.loop.module.network.state_dict()
-        agent, cost = parse_agent(self.spec.agent), self.loop.cost()
-        return Policy(agent, self.spec.env, self.spec.spaces, weights, cost)
+        return self._policy(self.loop.module.network.state_dict(), self.loop.cost())
+
+    def save_policies(self, folder: Path) -> None:
+        """Without validation, the best is the last."""
+        last = self.policy()
+        last.save(folder / POLICY_FILES["last"])
+        (self._policy(**self._best) if self._best else last).save(folder / POLICY_FILES["best"])
 
     def resume(self, state: dict[str, Any]) -> None:
         self.monitor.note(f"Resuming from step {state['history']['env_steps']:,}.")
@@ -77,6 +86,7 @@ class Supervisor:
                 "differ from an uninterrupted run's."
             )
         self._sums.update(state["sums"])
+        self._best = state["best"]
         self._saved_step = self.history.env_steps
         self.history.resumes.append({"env_steps": self.history.env_steps, "exact": exact})
         for table in ("progress", "validation"):
@@ -198,12 +208,13 @@ class Supervisor:
         row: dict[str, float] = {"env_steps": step, "seconds": self.history.seconds}
         with self._timed("validation"):
             self._arena.require_spaces(seeds[0], self.spec.spaces, "train.validation.env")
-            played = self._arena.play(
-                self.policy(), seeds, on_step=lambda _: self.monitor.check_stop()
-            )
+            policy = self.policy()
+            played = self._arena.play(policy, seeds, on_step=lambda _: self.monitor.check_stop())
             row |= self.loop.assess()
         scores = summarize(played)
         rounds.append(row | {"return": scores["return_mean"], "return_std": scores["return_std"]})
+        if self.history.best_round() is rounds[-1]:
+            self._best = {"weights": policy.network.state_dict(), "cost": policy.cost}
         self._send("validation", rounds[-1])
 
     def _save(self) -> None:
@@ -216,6 +227,7 @@ class Supervisor:
             if not all(x.isfinite().all() for x in policy.network.parameters()):
                 raise RlpipeError(f"training diverged: a weight is not finite at step {step:,}")
             state = self.loop.state_dict() | {"sums": self._sums, "platform": self.platform}
+            state["best"] = self._best
             self.checkpoints.save(step, state, self.loop.replay, policy)
         self._saved_step = step
 

@@ -8,6 +8,7 @@ from filelock import FileLock
 from rlpipe.errors import Interrupted, RlpipeError
 from rlpipe_flows.lifetime import take_children_along
 from rlpipe_flows.loading import loading
+from rlpipe_flows.prefect_settings import configure_prefect
 from rlpipe_flows.project import Project
 from rlpipe_flows.workspaces import requested_params
 
@@ -17,14 +18,9 @@ def main(
 ) -> None:
     project = Project.find(workspace_id)
     requested_params(project, experiments, seeds, overrides)  # Before Prefect's slow start.
-    for name, value in {
-        "PREFECT_HOME": str(project.state / "prefect"),
-        "PREFECT_SERVER_EPHEMERAL_ENABLED": "true",
-        "PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": "180",
-        "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL",
-        "PREFECT_SERVER_LOGGING_LEVEL": "CRITICAL",
-    }.items():
-        os.environ.setdefault(name, value)
+    configure_prefect(project)
+    os.environ.setdefault("PREFECT_SERVER_EPHEMERAL_ENABLED", "true")
+    os.environ.setdefault("PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS", "180")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
 
     with FileLock(project.lock_path("prefect")):  # Two first starts would both create its database.

@@ -1,85 +1,73 @@
-"""The report's page, with its figures inline."""
+"""The report's page, with all that it shows inside it."""
 
+import base64
 import io
+import shutil
 from pathlib import Path
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from matplotlib import rc_context
-from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter
+from matplotlib import colormaps
+from matplotlib.image import imsave
 
+from rlpipe.evaluation.statistics import LEAST_SAMPLES
 from rlpipe.files import write_text
-from rlpipe_flows.report.remarks import goal_text, info_texts
+from rlpipe.params import Json
+from rlpipe_flows.report.figures import write_figures
+from rlpipe_flows.report.films import FILM, INSIDES, Films
+from rlpipe_flows.report.remarks import best_text, goal_text, info_texts
 from rlpipe_flows.report.tables import Study
-from rlpipe_flows.report.verdicts import LEAST_SEEDS, Row
 
-_BINS = 60
-
-
-def _binned(points: list[Row]) -> tuple[np.ndarray, np.ndarray]:
-    """Mean step and return in each stretch of steps that holds a point."""
-    steps, returns = (np.array([x[key] for x in points]) for key in ("env_steps", "return"))
-    if len(points) <= _BINS // 2:
-        return steps, returns
-    counts, edges = np.histogram(steps, _BINS)
-    step_sums, return_sums = (np.histogram(steps, edges, weights=x)[0] for x in (steps, returns))
-    filled = counts > 0
-    return step_sums[filled] / counts[filled], return_sums[filled] / counts[filled]
+_TILES_ACROSS = 16
 
 
-def _figure(study: Study, experiment: str) -> str:
-    """An experiment's curves, with those of the transfers to it; one line per seed."""
-    figure = Figure(figsize=(10, 3.6), layout="constrained")
-    runs = [run for run in study.plan.runs if run.experiment == experiment]
-    random = study.of(experiment)[0]["random_return"]
-    threshold = next(
-        (x.get("threshold") for x in study.transfers if x["target"] == experiment), None
-    )
-    panels = {"validation": "Greedy validation", "curve": "Training episodes"}
-    for axes, (table, title) in zip(
-        figure.subplots(1, 2, sharex=True, sharey=True), panels.items(), strict=True
-    ):
-        for index, run in enumerate(runs):
-            label = f"from {run.source}, {run.arm}" if run.arm else "from scratch"
-            for seed in study.plan.seeds:
-                axes.plot(
-                    *_binned(study.curves[table][run.name, seed]),
-                    color=f"C{index}",
-                    marker="." if table == "validation" else "",
-                    alpha=1 if len(study.plan.seeds) == 1 else 0.7,
-                    label=label if seed == study.plan.seeds[0] else None,
-                )
-        axes.axhline(random, color="grey", linestyle=":", label="random policy")
-        axes.set(title=title, xlabel="environment steps")
-        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-        axes.grid(alpha=0.25)
-        axes.spines[["top", "right"]].set_visible(False)
-    if threshold is not None:
-        figure.axes[0].axhline(threshold, color="grey", linestyle="--", label="threshold")
-    figure.axes[0].set_ylabel("return")
-    figure.legend(
-        *figure.axes[0].get_legend_handles_labels(),
-        loc="outside lower center",
-        ncols=4,
-        frameon=False,
-    )
-    svg = io.StringIO()
-    with rc_context({"svg.fonttype": "none", "svg.hashsalt": experiment}):
-        figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
-    return svg.getvalue()[svg.getvalue().index("<svg") :]
+def _inline(content: bytes, kind: str) -> str:
+    return f"data:{kind};base64,{base64.b64encode(content).decode()}"
 
 
-def write_page(study: Study, path: Path) -> None:
+def _tiled(planes: np.ndarray, across: int, signed: bool) -> str:
+    """[plane, height, width] in a grid, on one colour scale."""
+    across = min(across, len(planes))
+    spaced = np.pad(planes, ((0, -len(planes) % across), (0, 1), (0, 1)), constant_values=np.nan)
+    grid = np.block([list(row) for row in spaced.reshape(-1, across, *spaced.shape[1:])])
+    top = float(np.abs(planes).max()) or 1
+    colours = colormaps["RdBu_r" if signed else "viridis"].with_extremes(bad="#c9cfd8")
+    imsave(file := io.BytesIO(), grid[:-1, :-1], -top * signed, top, colours, "png")
+    return _inline(file.getvalue(), "image/png")
+
+
+def _media(film: Json) -> Json:
+    if "problem" in film:
+        return film
+    with np.load(film["folder"] / INSIDES) as stored:
+        insides = dict(stored)
+    views = {}
+    if insides:
+        filters = insides.pop("filters").swapaxes(0, 1)
+        views["The frames as the network sees them"] = _tiled(insides.pop("input"), 4, True)
+        views["conv1's filters, a row per input channel"] = _tiled(
+            filters.reshape(-1, *filters.shape[2:]), filters.shape[1], True
+        )
+        views |= {f"{k}'s activations": _tiled(x, _TILES_ACROSS, False) for k, x in insides.items()}
+    video = _inline((film["folder"] / FILM).read_bytes(), "video/webm")
+    return film | {"video": video, "views": views}
+
+
+def write_page(study: Study, films: Films, folder: Path) -> None:
+    """And the folder of figures beside it."""
+    shutil.rmtree(folder / "figures", ignore_errors=True)
+    drawn = {study.plan.run(name).experiment for name, _ in study.curves["curve"]}
+    drawn -= study.plan.imports.keys()
     loader = PackageLoader("rlpipe_flows.report", ".")
     templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
-    trained = [name for name in study.plan.experiments if name not in study.plan.imports]
     page = templates.get_template("page.html.jinja").render(
         study=study,
-        figures={name: _figure(study, name) for name in trained},
+        figures={name: write_figures(study, name, folder / "figures") for name in sorted(drawn)},
+        films={run: _media(film) for run, film in films.finish().items()},
         info_keys=list({key: 0 for row in study.results for key in info_texts(row)}),
         info_texts=info_texts,
         goal_text=goal_text,
-        least_seeds=LEAST_SEEDS,
+        best_text=best_text,
+        least_seeds=LEAST_SAMPLES,
     )
-    write_text(path, page)
+    write_text(folder / "index.html", page)

@@ -3,36 +3,55 @@
 import statistics
 from collections import defaultdict
 from functools import cached_property
+from itertools import product
 from pathlib import Path
+from typing import NamedTuple
 
 from rlpipe.evaluation.params import EvaluateParams
 from rlpipe.evaluation.scenes import scene_episodes, solved_at
 from rlpipe.files import read_csv, read_json, write_csv, write_json
 from rlpipe.layout import Models
 from rlpipe.plan import Plan
+from rlpipe_flows.report.human import human_normalised
 from rlpipe_flows.report.verdicts import Row, compare
 
 _VERSION = 1
 _SCENE_COLUMNS = ("run", "seed", "episode", "env_steps", "return")
 
 
+class Progress(NamedTuple):
+    """How far a run without scores has come."""
+
+    status: str
+    curves: dict[str, list[Row]]
+    whole: bool = False
+    """Whether its curves are."""
+
+
+Unfinished = dict[tuple[str, int], Progress]
+
+
 class Study:
-    def __init__(self, models: Models) -> None:
-        self.plan = Plan.read(models.plan)
+    def __init__(self, models: Models, unfinished: Unfinished) -> None:
+        self.plan, self.models, self.unfinished = Plan.read(models.plan), models, unfinished
+        self.under_way = {key for key, progress in unfinished.items() if not progress.whole}
         self.results: list[Row] = []
         self.curves: dict[str, dict[tuple[str, int], list[Row]]] = {"curve": {}, "validation": {}}
         self.scenes: list[Row] = []
         self.warnings: list[str] = []
         for run, seed in self.plan.seeded_runs():
+            if progress := unfinished.get((run.name, seed)):
+                for table, points in progress.curves.items():
+                    self.curves[table][run.name, seed] = points
+                continue
             trained = models.outputs("train", run.name, seed)
             record = read_json(trained / "run.json")
             row = {"run": run.name, "seed": seed, **run.model_dump(exclude={"name"})}
             row |= read_json(models.outputs("evaluate", run.name, seed) / "metrics.json")
             totals = read_json(trained / "metrics.json")
             row |= {"training_episodes": totals.pop("episodes")} | totals
-            row["random_return"] = read_json(models.probe(run.experiment))["random_score"][
-                "return_mean"
-            ]
+            row["random_return"] = self.random(run.experiment)
+            row |= human_normalised(row["return_mean"], row["protocol"])
             row |= {"platform": record["platform"], "cost": record["cost"]}
             self.results.append(row)
             for table, curves in self.curves.items():
@@ -70,6 +89,9 @@ class Study:
             solved = solved_at([score for _, score in ends], goal.threshold, goal.window)
             row["scene"] |= goal.model_dump(include={"threshold", "window"}) | {"solved_at": solved}
 
+    def random(self, experiment: str) -> float:
+        return read_json(self.models.probe(experiment))["random_score"]["return_mean"]
+
     def of(self, run: str) -> list[Row]:
         return [row for row in self.results if row["run"] == run]
 
@@ -78,12 +100,16 @@ class Study:
         """Each transfer against its target's own run."""
         rows = []
         for run in self.plan.runs:
-            if run.source:
+            needed = run.name, run.experiment, run.source
+            seeds = [
+                x for x in self.plan.seeds if not self.unfinished.keys() & product(needed, [x])
+            ]
+            if run.source and seeds:
                 arm, scratch = (
-                    [self.curves["validation"][name, seed] for seed in self.plan.seeds]
+                    [self.curves["validation"][name, seed] for seed in seeds]
                     for name in (run.name, run.experiment)
                 )
-                random = self.of(run.name)[0]["random_return"]
+                random = self.random(run.experiment)
                 threshold = self.plan.evaluation(run.experiment).threshold
                 costs = [row["cost"] for row in self.of(run.source)]
                 cost = {key: statistics.fmean(x[key] for x in costs) for key in costs[0]}
@@ -96,7 +122,8 @@ class Study:
         """Per run, statistics of its seeds' mean returns."""
         rows = []
         for run in self.plan.runs:
-            results = self.of(run.name)
+            if not (results := self.of(run.name)):
+                continue
             returns = [row["return_mean"] for row in results]
             rows.append(
                 {
@@ -129,4 +156,8 @@ class Study:
         write_csv(folder / "scenes.csv", _SCENE_COLUMNS, self.scenes)
         summary: Row = {"version": _VERSION, "inputs": inputs, "warnings": self.warnings}
         summary |= {"runs": self.over_seeds(), "results": self.results, "transfers": self.transfers}
+        summary["unfinished"] = [
+            {"run": run, "seed": seed, "status": x.status}
+            for (run, seed), x in self.unfinished.items()
+        ]
         write_json(folder / "summary.json", summary)  # Last: it says that the report is whole.

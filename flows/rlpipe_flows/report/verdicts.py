@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy import stats
 
-LEAST_SEEDS = 3
+from rlpipe.evaluation.statistics import paired_difference
+
 Row = dict[str, Any]
 Curve = Sequence[Row]
 """A run's rounds of greedy validation."""
@@ -28,11 +28,7 @@ def measure(curve: Curve, random: float, threshold: float) -> Row:
 
 def _paired(arm: list[float], scratch: list[float]) -> Row:
     """Means over seeds, and the 95% t interval of their difference."""
-    differences = np.subtract(arm, scratch)
-    mean, interval = float(differences.mean()), None
-    if len(arm) >= LEAST_SEEDS:
-        reach = float(stats.t.ppf(0.975, len(arm) - 1) * stats.sem(differences))
-        interval = [mean - reach, mean + reach]
+    mean, interval = paired_difference(arm, scratch)
     return {
         "arm": float(np.mean(arm)),
         "scratch": float(np.mean(scratch)),

@@ -1,26 +1,26 @@
 """The register stage, which ends a pipeline run with its table of scores."""
 
-import shlex
-from typing import Any
-
 from rlpipe.errors import RlpipeError
-from rlpipe.files import read_json, write_json
+from rlpipe.files import file_digest, read_json, write_json
+from rlpipe.params import Json
 from rlpipe_flows.console import table_text
 from rlpipe_flows.loading import loading
 from rlpipe_flows.project import Project
-from rlpipe_flows.report.remarks import remarks
+from rlpipe_flows.promotions import history_files
+from rlpipe_flows.report.remarks import score_rows, study_remarks
+from rlpipe_flows.results import Result
 from rlpipe_flows.run_state import RunState, lock_text
-from rlpipe_flows.tracking.location import database, experiment_name, team_server, tracking_uri
+from rlpipe_flows.tracking.location import database, experiment_name, team_server
 
 
 def register(project: Project) -> None:
     summary = read_json(project.models.report / "summary.json")
     _release_results(project)
-    versions: dict[str, str] = {}
+    synced: Json = {"versions": {}, "warnings": []}
     try:
-        versions = _synced_versions(project, summary)
+        synced = _synced(project, summary)
     finally:
-        print(_closing_text(project, summary, versions), flush=True)
+        print(_closing_text(project, summary, synced), flush=True)
 
 
 def _release_results(project: Project) -> None:
@@ -34,72 +34,70 @@ def _release_results(project: Project) -> None:
                     state.release_if_recorded(recorded)
 
 
-def _synced_versions(project: Project, summary: dict[str, Any]) -> dict[str, str]:
-    """Versions by `run/seed`. MLflow is not even imported if neither side has changed."""
+def _synced(project: Project, summary: Json) -> Json:
+    """`versions` by `run/seed`, and `warnings`. MLflow is not even imported if nothing changed."""
 
     def fingerprint() -> list[object] | None:
         path = database(project)
         if team_server() or not (path.exists() and (project.state / "artifacts").exists()):
             return None
-        return [summary["inputs"], str(path), path.stat().st_mtime_ns, experiment_name()]
+        promotions = [file_digest(x) for x in history_files(project)]
+        return [
+            summary["inputs"],
+            str(path),
+            path.stat().st_mtime_ns,
+            experiment_name(),
+            promotions,
+        ]
 
-    stamp = project.state / "registered.json"
-    if fingerprint() and stamp.exists() and (last := read_json(stamp))["of"] == fingerprint():
-        return last["versions"]
+    stamp = project.registered
+    if fingerprint() and stamp.exists():
+        if (last := read_json(stamp))["of"] == fingerprint() and not last["warnings"]:
+            return last
 
     with loading():
         from mlflow.exceptions import MlflowException
 
-        from rlpipe_flows.tracking.registry import register_run
-        from rlpipe_flows.tracking.store import Store
-
     try:
-        store, transfers = Store(project), {x["run"]: x for x in summary["transfers"]}
-        versions = {
-            f"{row['run']}/{row['seed']}": register_run(
-                store, row["run"], row["seed"], transfers.get(row["run"]), row.get("scene", {})
-            )
-            for row in summary["results"]
-        }
+        synced = _sync(project, summary)
     except MlflowException as error:
         raise RlpipeError(
             f"could not update MLflow: {error.message}\n"
             "The results are safe in models/, and the next run registers them."
         ) from error
-    write_json(stamp, {"of": fingerprint(), "versions": versions})
-    return versions
+    write_json(stamp, synced | {"of": fingerprint()})
+    return synced
 
 
-def _closing_text(project: Project, summary: dict[str, Any], versions: dict[str, str]) -> str:
-    rows = [["run", "seed", "return", "episodes", "random", "steps", "seconds", "model"]]
+def _sync(project: Project, summary: Json) -> Json:
+    from rlpipe_flows.tracking.champions import Champions
+    from rlpipe_flows.tracking.registry import register_result
+    from rlpipe_flows.tracking.store import Store
+
+    store, transfers = Store(project), {x["run"]: x for x in summary["transfers"]}
+    champions = Champions(store, recording=project.is_home)
+    firsts: dict[str, str | None] = dict.fromkeys(x.stem for x in history_files(project))
+    for name in firsts:  # They are older than today's policies.
+        champions.restore(name)
+    versions = {}
     for row in summary["results"]:
-        version = versions.get(f"{row['run']}/{row['seed']}")
-        rows.append(
-            [
-                row["run"],
-                str(row["seed"]),
-                f"{row['return_mean']:.2f} +- {row['return_std']:.2f}",
-                f"{row['episodes']} ({row['distinct_episodes']} distinct)",
-                f"{row['random_return']:.2f}",
-                f"{row['env_steps']:,}",
-                f"{row['seconds']:,.0f}",
-                f"models:/{row['run']}/{version}" if version else "not registered",
-            ]
-        )
-    browse = f"mlflow ui --backend-store-uri {shlex.quote(tracking_uri(project))}"
+        result = Result.of(project.models, name := row["run"], row["seed"])
+        version = register_result(store, result, transfers.get(name), row.get("scene", {}))
+        versions[f"{name}/{row['seed']}"] = version
+        firsts[name] = firsts.get(name) or result.basis["policy_sha256"]
+    # A team's server also holds other projects' models.
+    others = [] if team_server() else store.client.search_registered_models(max_results=1000)
+    for name in {*firsts, *(model.name for model in others if model.aliases)}:
+        champions.settle(name, firsts.get(name))
+    return {"versions": versions, "warnings": sorted(set(champions.warnings))}
+
+
+def _closing_text(project: Project, summary: Json, synced: Json) -> str:
     places = [
         ["Report:", project.shown(project.models.report / "index.html")],
         ["Policies:", project.shown(project.models.root / "train")],
-        ["MLflow:", "the server at MLFLOW_TRACKING_URI" if team_server() else browse],
+        ["MLflow:", "the server at MLFLOW_TRACKING_URI" if team_server() else "rlpipe ui"],
     ]
-    notes = [text for row in summary["results"] for text in remarks(row)]
-    notes += [*map(_verdict_text, summary["transfers"]), *summary["warnings"]]
-    return "\n".join(["", table_text(rows), *notes, "", table_text(places)])
-
-
-def _verdict_text(transfer: dict[str, Any]) -> str:
-    text = f"{transfer['run']} against scratch: {transfer['verdict']}"
-    if ratio := transfer.get("area_ratio"):
-        interval = ", {:.2f} to {:.2f}".format(*ratio["interval"]) if ratio["interval"] else ""
-        text += f" (ratio of the areas under the curves {ratio['value']:.2f}{interval})"
-    return f"{text}."
+    notes = study_remarks(summary) + synced["warnings"]
+    scores = table_text(score_rows(summary, synced["versions"]))
+    return "\n".join(["", scores, *notes, "", table_text(places)])

@@ -13,6 +13,7 @@ from typing import Any
 from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run
+from mlflow.entities.model_registry import ModelVersion, RegisteredModel
 
 from rlpipe.files import atomically
 from rlpipe_flows.project import Project
@@ -93,6 +94,13 @@ class Store:
                 connection.execute(
                     f"UPDATE {table} SET {column} = replace({column}, ?, ?)", (old, new)
                 )
+
+    def model(self, name: str) -> RegisteredModel | None:
+        return next(iter(self.client.search_registered_models(f"name = '{name}'")), None)
+
+    def version(self, name: str, policy_sha256: str) -> ModelVersion | None:
+        query = f"name = '{name}' and tags.policy_sha256 = '{policy_sha256}'"
+        return next(iter(self.client.search_model_versions(query)), None)
 
     @contextmanager
     def run(self, record: Mapping[str, Any]) -> Iterator["TrackedRun"]:

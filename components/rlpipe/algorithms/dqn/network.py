@@ -21,7 +21,7 @@ class QHead(nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
         outputs = super().forward(input.float())
         if self.atoms:
-            outputs = outputs.view(len(outputs), -1, self.atoms)
+            outputs = outputs.unflatten(1, (-1, self.atoms))
         if not self.dueling:
             return outputs
         advantages, value = outputs.split([self.actions, 1], dim=1)

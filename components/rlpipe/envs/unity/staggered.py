@@ -53,7 +53,9 @@ class StaggeredStream(EnvStream):
             cut = [x.agent is not y.agent for x, y in zip(row, following, strict=True)]
             ahead = [move.observation for move in following]
             columns = map(np.array, (actions, rewards, terminated, cut, outcomes, ahead))
-            self._rows.append(Step._make([*columns, None if self._rows else np.array(origins)]))
+            self._rows.append(
+                Step._make([*columns, None if self._rows else np.array(origins), False])
+            )
 
     def receive(self) -> tuple[Step, list[Episode]]:
         self._tick += 1

@@ -15,6 +15,7 @@ class UnityEnvs(VectorEnv):
     """A player takes a seed only as it starts, so it starts at a reset. Its spaces follow then."""
 
     metadata = {"autoreset_mode": AutoresetMode.SAME_STEP}
+    has_lives = False
     reseed_after: int | None = None
     parts: tuple[Part, ...]
     scene: Scene
