@@ -23,6 +23,18 @@ experiments:                          # the catalogue; `rlpipe run NAME` builds 
     extends: pong
     env: {variant: mirrored}
 
+  pong_short:                         # the targets of the transfer studies in docs/benchmarks.md
+    extends: pong
+    agent:
+      prioritized: {alpha: 0.5}
+      epsilon_steps: 20000
+      target_every: 500
+      lr_decay: {start: 70000}
+    train: {steps: 100000, validation: {every: 10000, episodes: 2}}
+    evaluate: {episodes: 6, threshold: 15}
+
+  pong_short_mirrored: {extends: pong_short, env: {variant: mirrored}, evaluate: {threshold: 0}}
+
   pong_bc:                            # first: rlpipe record pong demos/pong --epsilon 0.02
     env: {id: ALE/Pong-v5, count: 16, atari: {size: 42, sticky: 0.0}}
     agent: {algorithm: bc, dataset: demos/pong, gamma: 0.98}
@@ -276,3 +288,9 @@ experiments:                          # the catalogue; `rlpipe run NAME` builds 
 arms:                                 # ways to transfer; lr_scale applies to the copied conv layers
   frozen: {copy_through: conv3, lr_scale: 0}
   slow: {copy_through: conv3, lr_scale: 0.1}
+  full: {copy_through: conv3}
+  imitate:                            # from `bc` to DQN
+    copy_through: all
+    lr_scale: 0
+    head_scale: 0.2
+    agent: {epsilon_start: 0.02, lr: 1.0e-4}

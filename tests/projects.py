@@ -36,11 +36,11 @@ def runs_of(project):
     return client.search_runs([client.get_experiment_by_name("rlpipe").experiment_id])
 
 
-def wait_for(condition, seconds=180):
+def wait_for(condition, seconds=180, pause=0.05):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "timed out"
-        time.sleep(0.05)
+        time.sleep(pause)
     return result
 
 

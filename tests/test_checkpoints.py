@@ -89,3 +89,24 @@ def test_a_non_finite_value_stops_the_run_and_the_last_checkpoint_stays(lab, fau
         study.train()
     assert steps(study) == [292, 580]
     assert not study.weights().exists()
+
+
+def test_the_best_policy_outlasts_later_ones_and_an_interruption(lab, monkeypatch):
+    returns = iter([0, 5, 9, 2, 1])
+    monkeypatch.setattr(
+        "rlpipe.training.supervisor.summarize",
+        lambda _: {"return_mean": next(returns), "return_std": 0},
+    )
+    train = {"checkpoint_every": 200, "validation": {"every": 200}}
+    sections = {"train": train, "warmup": {"steps": 100}, "evaluate": {"policy": "best"}}
+    study = lab.single("CartPole-v1", **sections)
+    with pytest.raises(Interrupted):
+        study.train(monitor=Listener(700))
+    folder = study.train().outputs("train")
+    at_400 = folder / "extras/checkpoints/step-0000000400.safetensors"
+    assert (folder / "best.safetensors").read_bytes() == at_400.read_bytes()
+    assert read_json(folder / "metrics.json")["best_env_steps"] == 400
+    study.weights().unlink()
+    assert study.evaluate()["policy"] == "best"
+    with pytest.raises(RlpipeError, match="chosen by validation, which is off"):
+        lab.single("CartPole-v1", **sections | {"train": {"validation": {"episodes": 0}}})

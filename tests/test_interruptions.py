@@ -99,6 +99,9 @@ def test_every_way_of_stopping_saves_a_checkpoint_and_records_nothing(warm, proj
 
     step = int(project.checkpoints("x")[-1].stem.removeprefix("step-"))
     assert f"from step {step:,} of 4,000" in project.call("rlpipe", "status")
+    project.call("rlpipe", "report")
+    assert f"at step {step:,} of 4,000" in (project.root / "models/interim/index.html").read_text()
+    assert len((project.root / "models/interim/curves.csv").read_text()) > 1000
     assert "keep" in project.call("rlpipe", "clean", "--yes") and project.checkpoints("x")
     project.root = project.root.rename(tmp_path / "moved")
     assert f"Resuming from step {step:,}" in project.call("dvc", "repro")

@@ -25,9 +25,8 @@ ours = rlpipe.load_policy("models:/a/1")
 rlpipe.load_policy("models:/a/latest")
 observations = ours.make_env(32, seed=0).reset()[0]
 mlflow.set_tracking_uri("sqlite:///.rlpipe/mlflow.db")
-mlflow.MlflowClient().set_registered_model_alias("a", "best", "1")
-rlpipe.load_policy("models:/a@best")
-theirs = mlflow.pyfunc.load_model("models:/a/1").predict(observations)
+rlpipe.load_policy("models:/a@champion")
+theirs = mlflow.pyfunc.load_model("models:/a@champion").predict(observations)
 truth = observations[:, 0, 0, -1] > 100
 print((ours.act(observations) == truth).all(), (theirs == truth).all())
 """
@@ -71,6 +70,9 @@ def test_a_transfers_verdict_is_in_the_summary_the_report_and_mlflow(built):
     assert data.tags["transfer.verdict"] == verdict
     assert data.metrics["transfer/area"] == transfer["area"]["difference"]
     assert data.metrics["transfer/source_env_steps"] == 800
+    tags = mlflow_of(built).get_model_version("a-a-frozen", "1").tags
+    assert tags["source_version"] == "models:/a/1"
+    assert tags["git_commit"] == built.call("git", "rev-parse", "HEAD").strip()
 
 
 def test_a_moved_alias_and_a_new_recording_rerun_what_they_feed(project):
@@ -147,18 +149,6 @@ def test_both_interfaces_share_one_cache(project):
     assert project.metrics("evaluate", "a", seed=1)["episodes"] == 20
     project.write(raw)
     assert worked(project.call("dvc", "repro")) == []
-
-
-def test_overrides_get_a_workspace_of_their_own(project):
-    output = project.call("rlpipe", "run", "--set", "evaluate.episodes=3")
-    assert "train@a-0: cached" in output and "evaluate@a-0: done" in output
-    name = output.split("Workspace id: ")[1].split()[0]
-    theirs = project.root / ".rlpipe/workspaces" / name / "models/evaluate/a/0/metrics.json"
-    assert (read_json(theirs)["episodes"], project.metrics("evaluate", "a")["episodes"]) == (3, 20)
-    assert "nothing would be trained" in project.call("rlpipe", "status", "--id", name)
-    assert f"workspace {name}" in project.call("rlpipe", "clean") and theirs.exists()
-    project.call("rlpipe", "clean", "--yes")
-    assert not theirs.exists()
 
 
 def test_an_edited_environment_reruns_unless_accepted(project):

@@ -1,3 +1,5 @@
+from contextlib import closing
+
 import numpy as np
 import pytest
 import torch
@@ -113,3 +115,21 @@ def test_saving_writes_only_new_rows_and_loads_the_same_replay(tmp_path):
         for x in (loaded, twins.replay)
     ]
     assert all(map(torch.equal, *(batch[:5] for batch in batches)))
+
+
+@pytest.mark.parametrize(("atari", "processes"), [({}, 0), ({"difficulty": 0}, 2)])
+def test_a_lost_life_ends_the_return_and_not_the_game(atari, processes):
+    env = EnvParams(id="ALE/Breakout-v5", atari={"size": 20, **atari})
+    with closing(make_envs(env, 2, processes=processes)) as envs:
+        stream = EnvStream(envs, 0, Purpose.TRAIN)
+        replay, games = Replay(describe_spaces(envs, env), 2, 1000), []
+        stream.start()
+        replay.begin(stream.observations)
+        for _ in range(300):
+            stream.send(np.ones(2, int))  # Serve, and never move.
+            step, over = stream.receive()
+            replay.add(step)
+            games += [x.length for x in over if x.env == 0]
+    starts = torch.arange(games[0]) * 2
+    whole, per_life = (replay.gather(starts, 3, 0.5, True, x).discount for x in (False, True))
+    assert ((whole == 0).sum(), (per_life == 0).sum()) == (3, 5 * 3)

@@ -109,6 +109,9 @@ class Side(gym.Env):
     observation_space = Box(0, 255, (20, 20, 3), np.uint8)
     action_space = Discrete(2)
 
+    def __init__(self, note=""):
+        self.note = note
+
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
         self.half = int(self.np_random.integers(2))

@@ -25,10 +25,11 @@ class TaskProgress:
     """A bar and a line in the log, for a stage that lasts."""
 
     def __init__(self, stage: str) -> None:
-        self._stage, self._shown = stage, time.monotonic()
+        self._stage, self._shown = stage, 0.0
         self._bar: UUID | None = None
 
     def update(self, position: Position) -> None:
+        self._shown = self._shown or time.monotonic()
         if time.monotonic() - self._shown >= _PROGRESS_SECONDS:
             self._shown = time.monotonic()
             get_run_logger().info(position.text())

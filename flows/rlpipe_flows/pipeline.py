@@ -69,7 +69,8 @@ class _Schedule:
             job = stage.job()
             cores, memory = demands.get(job[1], (1, 0)) if job and job[0] == "train" else (1, 0)
             rank = -len(self.downstream[stage.name])  # What most stages wait for goes first.
-            self.futures[stage.name] = _reproduce.with_options(task_run_name=stage.name).submit(
+            named = _reproduce.with_options(name=stage.name, task_run_name=stage.name)
+            self.futures[stage.name] = named.submit(
                 self.runner,
                 stage.name,
                 stage.name not in stale,
@@ -124,7 +125,7 @@ def pipeline(
     experiments: list[str] = [],  # noqa: B006
     seeds: list[int] = [],  # noqa: B006
     overrides: list[str] = [],  # noqa: B006
-    workspace_id: str | None = None,
+    workspace_id: str = "",
 ) -> State[Any] | None:
     """Build the project around the current folder, or a variation of it.
 

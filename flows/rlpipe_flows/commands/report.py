@@ -56,7 +56,7 @@ def main(workspace_id: str | None) -> None:
                 unfinished[key] = Progress("trained, and not yet evaluated", curves, whole=True)
     if unfinished:
         write_report(project, folder := models.root / "interim", "", unfinished)
-        print(f"{len(unfinished)} runs are unfinished.")
+        print(f"Unfinished runs: {len(unfinished)}")
     else:
         report(project)
         folder = models.report

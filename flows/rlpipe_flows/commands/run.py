@@ -35,7 +35,7 @@ def main(
                 raise RlpipeError(f"cannot reach Prefect at {client.api_url}: {error}")
         take_children_along()  # Prefect's private server.
     try:
-        pipeline(experiments, seeds, overrides, workspace_id)
+        pipeline(experiments, seeds, overrides, workspace_id or "")
     except CancelledRun:
         raise Interrupted("cancelled in Prefect. The same command carries on.") from None
     except TerminationSignal:

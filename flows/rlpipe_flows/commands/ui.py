@@ -65,7 +65,7 @@ def _start(services: Services, prefect_port: int | None, mlflow_port: int | None
     services.wait_until(announcement.exists)
     services.wait_until(lambda: bool(team_server()) or answers(f"{mlflow}/health"))
     return {
-        "Prefect": f"{prefect}/deployments/deployment/{announcement.read_text()}",
+        "Prefect": f"{prefect}/deployments/deployment/{announcement.read_text()}/run",
         "MLflow": mlflow or "the store at MLFLOW_TRACKING_URI has no pages",
     }
 
@@ -77,7 +77,8 @@ def _shown(addresses: dict[str, str]) -> str:
 def main(prefect_port: int | None, mlflow_port: int | None) -> None:
     project = Project.find()
     configure_prefect(project)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
     with if_free(project, "ui") as free, closing(Services(project)) as services:
         if not free:
             where = (

@@ -7,7 +7,9 @@ import os
 import shutil
 import sys
 import time
+from collections import deque
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,6 +25,7 @@ from rlpipe_flows.results import Result
 FILM, INSIDES, _ABOUT = "film.webm", "insides.npz", "about.json"
 _FILMING_SECONDS = 20  # A slow simulator's film is cut short.
 _PATIENCE_SECONDS = 180
+_MOMENTS = 64  # Of the film's last, the one in which most changes is looked at from inside.
 
 
 class _Job(NamedTuple):
@@ -48,7 +51,7 @@ def _shoot(job: _Job) -> Json:
     spec = EvaluateSpec.parse(job.spec.read_bytes())
     import_named(spec.classes)
     policy, deadline = load_policy(job.policy), time.monotonic() + _FILMING_SECONDS
-    seen: list[Any] = []
+    recent: deque[Shot] = deque(maxlen=_MOMENTS)
     about = {"seed": spec.seed, "steps": 0, "whole": False}
     if spec.env.unity and not policy.spaces.picture:
         return {"problem": "the scene gives no images; `rlpipe play` shows it in Unity's window"}
@@ -58,8 +61,7 @@ def _shoot(job: _Job) -> Json:
             raise NothingToShow
         add(shot.picture, shot.rate)
         about["steps"] += 1
-        if about["steps"].bit_count() == 1:  # Those of steps 1, 2, 4 and so on.
-            seen.append(shot.observation)
+        recent.append(shot)
         if about["steps"] >= job.steps or time.monotonic() > deadline:
             raise Interrupted
 
@@ -69,9 +71,11 @@ def _shoot(job: _Job) -> Json:
             about["whole"] = True
     except NothingToShow as error:
         return {"problem": str(error)}
-    insides: Any = look_inside(policy.network, seen[-1])
+    changes = [0, *(np.sum(x.observation != y.observation) for x, y in pairwise(recent))]
+    moment = recent[index := int(np.argmax(changes))]
+    insides: Any = look_inside(policy.network, moment.observation) | {"picture": moment.picture}
     np.savez_compressed(job.folder / INSIDES, **insides)
-    return about | {"insides_step": 2 ** (len(seen) - 1)}
+    return about | {"insides_step": about["steps"] - len(recent) + index + 1}
 
 
 def _serve(root: Path, jobs: list[_Job]) -> Server:

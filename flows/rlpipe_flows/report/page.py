@@ -13,12 +13,11 @@ from matplotlib.image import imsave
 from rlpipe.evaluation.statistics import LEAST_SAMPLES
 from rlpipe.files import write_text
 from rlpipe.params import Json
+from rlpipe_flows.film import enlarged
 from rlpipe_flows.report.figures import write_figures
 from rlpipe_flows.report.films import FILM, INSIDES, Films
 from rlpipe_flows.report.remarks import best_text, goal_text, info_texts
 from rlpipe_flows.report.tables import Study
-
-_TILES_ACROSS = 16
 
 
 def _inline(content: bytes, kind: str) -> str:
@@ -31,7 +30,7 @@ def _tiled(planes: np.ndarray, across: int, signed: bool) -> str:
     spaced = np.pad(planes, ((0, -len(planes) % across), (0, 1), (0, 1)), constant_values=np.nan)
     grid = np.block([list(row) for row in spaced.reshape(-1, across, *spaced.shape[1:])])
     top = float(np.abs(planes).max()) or 1
-    colours = colormaps["RdBu_r" if signed else "viridis"].with_extremes(bad="#c9cfd8")
+    colours = colormaps["RdBu_r" if signed else "viridis"].with_extremes(bad="white")
     imsave(file := io.BytesIO(), grid[:-1, :-1], -top * signed, top, colours, "png")
     return _inline(file.getvalue(), "image/png")
 
@@ -41,6 +40,7 @@ def _media(film: Json) -> Json:
         return film
     with np.load(film["folder"] / INSIDES) as stored:
         insides = dict(stored)
+    imsave(poster := io.BytesIO(), enlarged(insides.pop("picture")), format="png")
     views = {}
     if insides:
         filters = insides.pop("filters").swapaxes(0, 1)
@@ -48,9 +48,15 @@ def _media(film: Json) -> Json:
         views["conv1's filters, a row per input channel"] = _tiled(
             filters.reshape(-1, *filters.shape[2:]), filters.shape[1], True
         )
-        views |= {f"{k}'s activations": _tiled(x, _TILES_ACROSS, False) for k, x in insides.items()}
+        for layer, planes in insides.items():  # The root brings out faint ones.
+            across = 16 if planes.shape[2] < 16 else 8
+            views[f"{layer}'s activations"] = _tiled(np.sqrt(planes), across, False)
     video = _inline((film["folder"] / FILM).read_bytes(), "video/webm")
-    return film | {"video": video, "views": views}
+    return film | {
+        "video": video,
+        "poster": _inline(poster.getvalue(), "image/png"),
+        "views": views,
+    }
 
 
 def write_page(study: Study, films: Films, folder: Path) -> None:

@@ -37,6 +37,8 @@ def report(project: Project) -> None:
 
 
 def write_report(project: Project, folder: Path, inputs: str, unfinished: "Unfinished") -> None:
+    from filelock import FileLock
+
     from rlpipe.plan import Plan
     from rlpipe_flows.report.films import Films
 
@@ -45,11 +47,12 @@ def write_report(project: Project, folder: Path, inputs: str, unfinished: "Unfin
         steps = plan.evaluation(run.experiment).film_steps
         if steps and run.name not in filmed and (run.name, seed) not in unfinished:
             filmed[run.name] = Result.of(project.models, run.name, seed), steps
-    films = Films(project, filmed)
-    with loading():
-        from rlpipe_flows.report.page import write_page
-        from rlpipe_flows.report.tables import Study
+    with FileLock(project.lock_path(f"report-{project.workspace_id or 'project'}")):
+        films = Films(project, filmed)
+        with loading():
+            from rlpipe_flows.report.page import write_page
+            from rlpipe_flows.report.tables import Study
 
-    study = Study(project.models, unfinished)
-    write_page(study, films, folder)
-    study.write(folder, inputs)
+        study = Study(project.models, unfinished)
+        write_page(study, films, folder)
+        study.write(folder, inputs)

@@ -53,10 +53,6 @@ def _own_names(result: Result) -> str:
     return "best_" * (result.scores["policy"] == "best")
 
 
-def _numbers(result: Result) -> dict[str, float]:
-    return {key: x for key, x in result.scores.items() if key not in ("policy", "protocol")}
-
-
 def _sync_run(run: TrackedRun, result: Result, transfer: Json | None, scene: Json) -> None:
     own, synced = _own_names(result), value_digest([result.record, result.scores, transfer, scene])
     if run.run.data.tags.get("rlpipe.synced") == synced and run.run.info.status == "FINISHED":
@@ -73,7 +69,8 @@ def _sync_run(run: TrackedRun, result: Result, transfer: Json | None, scene: Jso
     # MLflow cannot delete a metric, and the seeds or the setting behind one may have gone.
     replaced = (f"{own}evaluate/", *["transfer/"] * bool(transfer))
     finals = {key: math.nan for key in run.run.data.metrics if key.startswith(replaced)}
-    finals |= {f"{own}evaluate/{key}": value for key, value in _numbers(result).items()}
+    numbers = result.scores.keys() - {"policy", "protocol"}
+    finals |= {f"{own}evaluate/{key}": result.scores[key] for key in numbers}
     finals |= {f"scene/{key}": math.nan if x is None else x for key, x in scene.items()}
     if transfer:
         tags["transfer.verdict"] = transfer["verdict"]
@@ -100,7 +97,9 @@ def _version_tags(store: Store, result: Result) -> dict[str, str]:
         "source_policy_sha256": record["source_policy"],
         "source_version": source and f"models:/{source.name}/{source.version}",
     }
-    return flatten(tags | _numbers(result))
+    headline = ("return_mean", "return_std", "episodes")  # MLflow lists every tag beside a version.
+    tags |= {key: scores[key] for key in headline}
+    return flatten(tags | {"rlpipe.synced": value_digest([record, scores, result.basis])[:16]})
 
 
 def _sync_version(store: Store, run: TrackedRun, result: Result) -> ModelVersion:
@@ -116,9 +115,6 @@ def _sync_version(store: Store, run: TrackedRun, result: Result) -> ModelVersion
     changed = {key: value for key, value in tags.items() if version.tags.get(key) != value}
     if changed or not client.list_artifacts(version.run_id, place):
         _upload(store, version.run_id, place, result)
-    for key in version.tags.keys() - tags.keys():
-        if key.startswith("info_") and key.endswith(("_mean", "_std")):
-            client.delete_model_version_tag(name, version.version, key)
     for key, value in changed.items():
         client.set_model_version_tag(name, version.version, key, value)
     return version

@@ -76,7 +76,8 @@ class Store:
         artifacts = None if team_server() else (self.project.state / "artifacts").as_uri()
         found = self.client.get_experiment_by_name(experiment_name())
         if found is None:
-            return self.client.create_experiment(experiment_name(), artifacts)
+            kind = {"mlflow.experimentKind": "custom_model_development"}  # Pages for training.
+            return self.client.create_experiment(experiment_name(), artifacts, kind)
         if found.lifecycle_stage == "deleted":
             self.client.restore_experiment(found.experiment_id)
         if (
