@@ -28,7 +28,7 @@ def study(scale: int) -> Json:
         "env": {"id": "CartPole-v1"},
         "agent": {"algorithm": "dqn", "replay_capacity": 1500},
         "train": {"steps": 6000 * scale, "checkpoint_every": 500, "validation": {"episodes": 2}},
-        "evaluate": {"episodes": 2},
+        "evaluate": {"episodes": 2, "film_steps": 10},
     }
     pong = {
         "env": {"id": "ALE/Pong-v5", "count": 2, "max_episode_steps": 300, "atari": {"size": 42}},
@@ -39,7 +39,7 @@ def study(scale: int) -> Json:
             "target_every": 300,
         },
         "train": {"steps": 2400 * scale, "checkpoint_every": 200},
-        "evaluate": {"episodes": 1},
+        "evaluate": {"episodes": 1, "film_steps": 10},
     }
     pong["train"]["validation"] = {"episodes": 1, "every": 1500}
     pong["agent"]["epsilon_steps"] = 1000
@@ -114,7 +114,7 @@ def faults(project: Scratch, reference: Scratch) -> list[str]:
 
 def build_reference(root: Path, scale: int) -> Scratch:
     reference = Scratch(root).init(study(scale))
-    reference.call("dvc", "repro")
+    reference.call("dvc", "repro", "evaluate", "evaluate_transfer")
     return reference
 
 

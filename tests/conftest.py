@@ -5,7 +5,14 @@ import pytest
 import rlpipe_flows  # noqa: F401  Turns telemetry off before a test imports Prefect or MLflow.
 from harness import Lab
 
-LONGEST = ("test_soak", "test_compiler", "test_unity", "test_extending", "test_packaging")
+LONGEST = (
+    "test_shipping",
+    "test_soak",
+    "test_compiler",
+    "test_unity",
+    "test_extending",
+    "test_packaging",
+)
 
 
 def pytest_collection_modifyitems(items):

@@ -216,7 +216,7 @@ def test_a_fresh_clone_gets_every_champion_back(project, tmp_path):
         project.call(*command.split())
     project.call("git", "clone", ".", str(tmp_path / "clone"))
     clone = Scratch(tmp_path / "clone")
-    clone.call("dvc", "pull", "--allow-missing")
+    clone.call("dvc", "pull")
     assert worked(clone.call("dvc", "repro")) == []
     (clone.root / ".rlpipe/registered/project.json").unlink()
     clone.call("rlpipe", "stage", "register")

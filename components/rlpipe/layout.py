@@ -40,6 +40,11 @@ class Models:
     def outputs(self, stage: str, run: str, seed: int) -> Path:
         return self.root / stage / run / str(seed)
 
+    def evaluated_seeds(self, run: str) -> list[int]:
+        return sorted(
+            int(x.name) for x in (self.root / "evaluate" / run).glob("*") if x.name.isdecimal()
+        )
+
 
 def list_checkpoints(folder: Path) -> list[Path]:
     """A run's checkpoints, oldest first."""

@@ -12,6 +12,7 @@ from rlpipe_flows.results import Result
 
 ALIAS = "champion"
 _VERSION = 1
+_KEYS = ("policy_sha256", "reason", "date")
 
 
 def promotions_folder(project: Project) -> Path:
@@ -34,10 +35,10 @@ def history(project: Project, name: str) -> list[Json]:
         return []
     try:
         record = read_json(path)
-    except ValueError as error:
-        raise RlpipeError(f"{project.shown(path)} is not JSON: {error}") from None
-    require_version(path, record["version"], _VERSION)
-    return record["promotions"]
+        require_version(path, record["version"], _VERSION)
+        return [{key: x[key] for key in _KEYS} for x in record["promotions"]]
+    except (ValueError, KeyError, TypeError) as error:
+        raise RlpipeError(f"cannot read {project.shown(path)}: {error!r}") from None
 
 
 def _archive(project: Project, name: str, entry: Json) -> Path:

@@ -34,11 +34,8 @@ def _require_equal(labelled: dict[str, Json], problem: str, advice: str) -> None
 def _seeds_of(name: str, seeds: list[int], workspace_id: str | None) -> list[Result]:
     workspace, _, run = name.rpartition(":")
     models = Project.find(workspace or workspace_id).models
-    known = {x.name: x for x in (models.root / "evaluate").glob("*")}
-    seeds = seeds or sorted(
-        int(x.name) for x in known.get(run, Path()).glob("[0-9]*") if run in known
-    )
-    if not seeds:
+    if not (seeds := seeds or models.evaluated_seeds(run)):
+        known = [x.name for x in (models.root / "evaluate").glob("*")]
         raise RlpipeError(f"there is no evaluated run {name}.{suggestion(run, known)}")
     results = {f"{name} seed {seed}": Result.of(models, run, seed) for seed in seeds}
     advice = "Run it again, or choose with --seeds."

@@ -45,15 +45,13 @@ def _candidate(
     if source.startswith("models:"):
         return find_version(source)[1]
     models = Project.find(workspace_id).models
-    seeds = sorted(x.name for x in (models.root / "evaluate" / source).glob("[0-9]*"))
-    if seed is None and len(seeds) > 1:
-        raise RlpipeError(f"{source} has the seeds {', '.join(seeds)}; choose one with --seed")
-    result = Result.of(models, source, int(seeds[0]) if seed is None and seeds else seed or 0)
-    if not (
-        result.is_whole() and (version := store.version(source, result.basis["policy_sha256"]))
-    ):
-        raise RlpipeError(f"{source} is not a registered run, or lacks that seed; run the pipeline")
-    return version
+    seeds = models.evaluated_seeds(source) if seed is None else [seed]
+    if len(seeds) > 1:
+        raise RlpipeError(f"{source} has the seeds {seeds}; choose one with --seed")
+    for result in (Result.of(models, source, x) for x in seeds):
+        if result.is_whole() and (version := store.version(source, result.basis["policy_sha256"])):
+            return version
+    raise RlpipeError(f"{source} is not a registered run, or lacks that seed; run the pipeline")
 
 
 def _todays_test(project: Project, name: str) -> tuple[EnvParams, EvaluateParams]:

@@ -93,9 +93,9 @@ class Films:
     def __init__(self, project: Project, wanted: dict[str, tuple[Result, int]]) -> None:
         """`wanted` gives each run's result and the most steps to film."""
         self.root, self.folders, self._jobs = project.root, {}, []
-        self._store = project.state / "films" / (project.workspace_id or "project")
+        self._store = project.models.root / "films"
         for run, (result, steps) in wanted.items():
-            self.folders[run] = self._store / value_digest([result.basis, steps])[:16]
+            self.folders[run] = self._store / f"{run}-{value_digest([result.basis, steps])[:12]}"
             if not (self.folders[run] / _ABOUT).exists():
                 spec = project.models.spec("evaluate", run, result.record["spec"]["seed"])
                 self._jobs.append(_Job(self.folders[run], result.policy, spec, steps))

@@ -59,7 +59,10 @@ class Champions:
             if claims := [x for x in (*known[-1:], ours, usual) if x]:
                 latest = max(claims, key=lambda entry: entry["date"] or "")
                 at_risk = bool(latest["date"] or (usual and latest != usual))
-                self.crown(name, latest, self.recording and at_risk and latest not in known)
+                try:
+                    self.crown(name, latest, self.recording and at_risk and latest not in known)
+                except RlpipeError as error:
+                    self.warnings.append(f"The champion of {name} is not recorded: {error}")
 
     def crown(self, name: str, entry: Json, record: bool) -> None:
         client, model = self.store.client, self.store.model(name)

@@ -41,14 +41,8 @@ def _synced(project: Project, summary: Json) -> Json:
         path = database(project)
         if team_server() or not (path.exists() and (project.state / "artifacts").exists()):
             return None
-        promotions = [file_digest(x) for x in history_files(project)]
-        return [
-            summary["inputs"],
-            str(path),
-            path.stat().st_mtime_ns,
-            experiment_name(),
-            promotions,
-        ]
+        places = [str(path), path.stat().st_mtime_ns, experiment_name(), project.is_home]
+        return [summary["inputs"], *places, *map(file_digest, history_files(project))]
 
     stamp = project.registered
     if fingerprint() and stamp.exists():
