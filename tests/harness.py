@@ -39,6 +39,7 @@ def experiment(env_id, steps=800, **sections):
         "env": {"id": env_id, "count": 4},
         "agent": {"algorithm": "dqn", "batch_size": 32, "network": {"hidden": [32]}},
         "train": {"steps": steps, "device": "cpu", "validation": {"episodes": 2}},
+        "evaluate": {"film_steps": 0},
     }
     merged = deep_merge(small, sections)
     if merged["agent"]["algorithm"] == "a3c":  # Its batch is its rollout.

@@ -33,6 +33,7 @@ def project(built, tmp_path):
 
 
 def test_both_policies_beat_the_rule_on_the_test_weeks(built):
+    assert "no rgb_array" in (built.root / "models/report/index.html").read_text()
     assert "differ in" not in built.output  # One is compiled, and the other is not.
     rule = float(built.call(sys.executable, "rule.py"))
     tracked = {run.info.run_name: run.data.metrics for run in runs_of(built)}

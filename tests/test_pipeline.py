@@ -87,7 +87,7 @@ def test_a_moved_alias_and_a_new_recording_rerun_what_they_feed(project):
     raw["run"]["experiments"] += ["b", "c"]
     raw["run"]["transfer"]["sources"] = ["b"]
     project.write(raw)
-    project.call("dvc", "repro")
+    project.call("dvc", "repro", "transfer", "evaluate")
     policy = project.path("train", "a", "policy.safetensors")
     record = read_json(project.path("train", "b-a-frozen", "run.json"))
     assert record["source_policy"] == file_digest(policy)
@@ -102,8 +102,9 @@ def test_a_moved_alias_and_a_new_recording_rerun_what_they_feed(project):
     project.call("rlpipe", "record", str(policy), "shown", "--episodes=41")
     status = project.call("rlpipe", "status")
     assert "policy_sha256" in status and "dataset shown" in status
-    output = project.call("dvc", "repro", "transfer", "train")
-    assert worked(output) == ["train@b-0", "train@c-0", "transfer@b-a-frozen-0"]
+    assert worked(project.call("dvc", "repro", "train@b-0")) == ["train@b-0"]
+    stale = json.loads(project.call("dvc", "status", "--json")).keys()
+    assert {"train@c-0", "transfer@b-a-frozen-0"} <= stale and "train@a-0" not in stale
 
 
 def test_dvc_shows_metrics_and_plots(project):
@@ -137,18 +138,14 @@ def test_evaluation_settings_retrain_nothing_and_old_ones_come_from_the_cache(pr
     assert {run.data.metrics["evaluate/episodes"] for run in runs_of(project)} == {20}
 
 
-def test_both_interfaces_share_one_cache(project):
-    raw = copy.deepcopy(PARAMS)
-    raw["run"] |= {"seeds": [0, 1], "transfer": {"sources": [], "targets": [], "arms": []}}
-    project.write(raw | {"run": raw["run"] | {"seeds": [0]}})
+def test_other_seeds_come_from_the_shared_cache_and_are_placed_in_models(project):
+    project.write(PARAMS | {"run": PARAMS["run"] | {"seeds": [1]}})
+    shutil.rmtree(project.root / "models")
     before = (project.root / "params.yaml").read_bytes()
-    output = project.call("rlpipe", "run", "--seeds", "0", "1")
-    done = [line.partition(":")[0] for line in output.splitlines() if ": done in" in line]
-    assert done == ["warmup@a-1", "train@a-1", "evaluate@a-1"]
+    output = project.call("rlpipe", "run", "--seeds", "0")
+    assert "train@a-0: cached" in output and ": done in" not in output
     assert (project.root / "params.yaml").read_bytes() == before
-    assert project.metrics("evaluate", "a", seed=1)["episodes"] == 20
-    project.write(raw)
-    assert worked(project.call("dvc", "repro")) == []
+    assert project.metrics("evaluate", "a")["episodes"] == 20
 
 
 def test_an_edited_environment_reruns_unless_accepted(project):

@@ -33,8 +33,12 @@ from scratch import Scratch
 pytestmark = pytest.mark.xdist_group("shipping")
 
 MARKUP = "<img src=x onerror=document.title='run'>"
-ENV = {"kwargs": {"note": MARKUP}}
-PARAMS = params({"a": experiment("toys:Side-v0", 400, env=ENV, agent={"lr": 1e-12})})
+SECTIONS = {
+    "env": {"kwargs": {"note": MARKUP}},
+    "agent": {"lr": 1e-12},
+    "evaluate": {"film_steps": 9},
+}
+PARAMS = params({"a": experiment("toys:Side-v0", 400, **SECTIONS)})
 REWARD = "float(action == self.half)"
 RATES = (0.001, 0.002)
 

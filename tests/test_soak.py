@@ -1,6 +1,8 @@
 """The short version of benchmarks/soak.py."""
 
 import soak
+from harness import Study
+from scratch import Scratch
 
 
 def test_kills_leave_no_trace(tmp_path):
@@ -8,7 +10,10 @@ def test_kills_leave_no_trace(tmp_path):
     kills += [("pong-pong-frozen", "saving")]
     project, suffered = soak.disturbed(tmp_path / "disturbed", 1, kills, seed=0)
     assert len(suffered) >= 3
-    reference = soak.build_reference(tmp_path / "reference", 1)
+    reference = Scratch(tmp_path / "reference")  # Built in this process, which is quicker.
+    study = Study(reference.root / "models", soak.study(1))
+    for run in soak.STAGES:
+        study.train(run).evaluate(run)
     assert soak.faults(project, reference) == []
     reference.path("train", "pole", "policy.safetensors").write_bytes(b"")
     assert soak.faults(project, reference) == ["pole: weights"]
