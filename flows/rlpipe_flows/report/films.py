@@ -7,6 +7,7 @@ import os
 import shutil
 import sys
 import time
+import warnings
 from collections import deque
 from contextlib import suppress
 from itertools import pairwise
@@ -79,6 +80,7 @@ def _shoot(job: _Job) -> Json:
 
 
 def _serve(root: Path, jobs: list[_Job]) -> Server:
+    warnings.simplefilter("ignore")
     os.chdir(root)
     sys.path.insert(0, str(root))
     os.environ |= {"SDL_VIDEODRIVER": "dummy", "SDL_AUDIODRIVER": "dummy"}
