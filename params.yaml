@@ -9,10 +9,10 @@ experiments:                          # the catalogue; `rlpipe run NAME` builds 
     agent:
       algorithm: dqn
       lr: 1.0e-3
-      gamma: 0.98
-      n_step: 5
       target_every: 1000
-      epsilon_steps: 40000
+      epsilon_hold: 1
+      action_gap: 0
+      prioritized: {alpha: 0}
       replay_capacity: 80000
       lr_decay: {start: 230000}
     warmup: {steps: 10000}
@@ -49,6 +49,14 @@ experiments:                          # the catalogue; `rlpipe run NAME` builds 
     env: {id: ALE/Pong-v5, count: 16, atari: {size: 42, sticky: 0.0}}
     agent: {algorithm: a3c, workers: 2, lstm: 256, gamma: 0.98}
     train: {steps: 1500000}
+
+  breakout:                           # this and `freeway` keep DQN's defaults for Atari
+    env: {id: ALE/Breakout-v5, atari: {size: 42, sticky: 0.0}}
+    agent: {algorithm: dqn}
+    train: {steps: 650000, validation: {episodes: 0}}
+    evaluate: {epsilon: 0.001}        # a greedy policy may never serve the next ball
+
+  freeway: {extends: breakout, env: {id: ALE/Freeway-v5}, train: {steps: 120000}}
 
   cartpole:
     env: {id: CartPole-v1}
@@ -149,6 +157,9 @@ experiments:                          # the catalogue; `rlpipe run NAME` builds 
       epsilon_end: 0.1
       epsilon_steps: 1000000
       epsilon_hold: 1
+      gamma: 0.99
+      action_gap: 0
+      prioritized: {alpha: 0}
       replay_capacity: 500000
       batch_size: 32
       updates_per_step: 0.25
@@ -226,7 +237,13 @@ experiments:                          # the catalogue; `rlpipe run NAME` builds 
       network: {encoder: nature, norm: none}
       dueling: false
       lr: 1.0e-4
+      gamma: 0.99
       n_step: 1
+      target_every: 2000
+      epsilon_steps: 100000
+      epsilon_hold: 1
+      action_gap: 0
+      prioritized: {alpha: 0}
       batch_size: 32
       updates_per_step: 0.25
     warmup: {steps: 2000}

@@ -100,8 +100,8 @@ def main(spec: TrainSpec, threads: int) -> None:
     torch.set_num_threads(threads)
     agent = spec.agent
     updates = agent["updates_per_step"] * spec.env.count
-    if agent["double"] or updates != int(updates):
-        sys.exit("Stable-Baselines3 has no double Q-learning and needs whole updates per step")
+    if agent["double"] or agent["action_gap"] or agent["prioritized"]["alpha"] or updates % 1:
+        sys.exit("Stable-Baselines3 lacks a setting of this DQN, or needs whole updates per step")
     model = DQN(
         DuelingPolicy if agent["dueling"] else CnnPolicy,
         NativeAtari(spec.env),

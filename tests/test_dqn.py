@@ -46,6 +46,13 @@ def test_the_loss_of_the_action_taken_by_hand(double, threshold, loss):
     assert update(module, transition(), 0)["loss"] == loss
 
 
+@pytest.mark.parametrize(("other", "lowered"), [(0, 0), (1.5, 0.25), (9, 0.5)])
+def test_advantage_learning_by_hand(other, lowered):
+    # Q is 1, and the plain target 3. A lag counts up to 1.
+    module = tabular([[1, other], [3, 2]], [[0, 0], [4, 8]], action_gap=0.5)
+    assert update(module, transition(), 0)["errors"] == 1 - (3 - lowered)
+
+
 def test_the_transformed_operator_by_hand():
     # h(8) = 2.08 stands for 8, so the target is h(1 + 0.25 * 8) = 1.03.
     module = tabular([[0, 0]] * 2, [[0, 0], [2.08, 0]], double=False, transformed_bellman=True)

@@ -17,7 +17,7 @@ class AgentParams(Params):
     network: NetworkParams = Field(default_factory=NetworkParams)
     """The network's shape."""
     gamma: Fraction = 0.99
-    """Discount per step."""
+    """Discount per step. Default: 0.98 for `dqn` on Atari, else 0.99."""
     clip_rewards: bool = False
     """Learn from rewards clipped to [-1, 1]. Reported returns are always raw. Default: on for
     Atari, else off."""
@@ -66,7 +66,7 @@ class DecayParams(Params):
 class PriorityParams(Params):
     alpha: Fraction = 0.0
     """A transition is drawn in proportion to its last error to this power; 0 draws uniformly.
-    Default: 0.6 for `d4pg`, else 0."""
+    Default: 0.6 for `d4pg`, 0.5 for `dqn` on Atari, else 0."""
     beta: Fraction = 0.4
     """How far importance weights undo that bias; 1 undoes it fully."""
 
@@ -83,7 +83,7 @@ class OffPolicyParams(AgentParams):
     """Updates per environment step, whatever the number of environments. Default: 1/16 for images,
     else 1/8."""
     n_step: Annotated[Whole, Field(ge=1, le=100)] = 5
-    """Steps of real reward before bootstrapping. Default: 3 for Atari, else 5."""
+    """Steps of real reward before bootstrapping."""
     life_ends: bool = False
     """Learn as if each lost life ended the game. Games still go on, and scores are whole games'.
     Default: on for Atari, else off."""

@@ -123,7 +123,10 @@ class DQN(OffPolicyAlgorithm):
             losses = F.cross_entropy(taken, prepared[:, 2:], reduction="none")
             errors = losses.detach()
         else:
-            losses, errors = self._huber(taken, prepared[:, 2]), taken.detach() - prepared[:, 2]
+            goal = prepared[:, 2]
+            if params.action_gap:  # Bounded, as in Munchausen DQN (Vieillard et al. 2020).
+                goal = goal + params.action_gap * (taken - outputs.amax(1)).detach().clamp(min=-1)
+            losses, errors = self._huber(taken, goal), taken.detach() - goal
         if params.consistency_weight:
             ahead = network.values(_at(next_outputs, prepared[:, 0].long()))
             drift = self._huber(ahead, prepared[:, 1]) * (batch.discount > 0)

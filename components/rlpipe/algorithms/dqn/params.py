@@ -11,6 +11,14 @@ from rlpipe.losses.params import AtomParams
 from rlpipe.params import Caseless, Fraction, Json, Positive, Real, Steps, Whole
 
 _DECAYING = ("adamw", "rmspropw")
+_FOR_ATARI = {
+    "gamma": 0.98,
+    "huber_threshold": 1,
+    "double": False,
+    "target_every": 500,
+    "epsilon_hold": 100,
+    "prioritized": {"alpha": 0.5},
+}
 
 
 class DQNParams(AtomParams, OffPolicyParams):
@@ -56,21 +64,25 @@ class DQNParams(AtomParams, OffPolicyParams):
     consistency_weight: Annotated[Real, Field(ge=0)] = 0.0
     """Weight of the temporal-consistency loss, which holds the next state's value near the target
     network's."""
+    action_gap: Annotated[Real, Field(ge=0, lt=1)] = 0.0
+    """Advantage learning: lowers an action's target by this share of its lag behind the best one,
+    counting at most 1. Small differences then stand out from the noise. Default: 0.8 for Atari
+    without `distributional`, else 0."""
     tau: Annotated[Fraction, Field(gt=0)] = 1.0
     """How far the target network moves towards the online one each time; 1 copies it."""
     target_every: Steps = 250
     """Environment steps between moves of the target network, which are at most one per update.
-    Default: 1 if `tau` is below 1, 2,000 for images, else 250."""
+    Default: 1 if `tau` is below 1, 500 for Atari, 2,000 for other images, else 250."""
     epsilon_start: Fraction = 1.0
     """Share of random actions at step 0."""
     epsilon_end: Fraction = 0.01
     """Share of random actions from `epsilon_steps` on."""
-    epsilon_steps: Steps = 100_000
-    """Environment steps over which epsilon falls linearly. Default: 100,000 for Atari, else a
+    epsilon_steps: Steps = 40_000
+    """Environment steps over which epsilon falls linearly. Default: 40,000 for Atari, else a
     fifth of `train.steps`."""
     epsilon_hold: Annotated[Whole, Field(ge=1, le=100_000)] = 1
     """The most steps for which a random action is held. Long holds are rare, and reach rewards that
-    dithering never does."""
+    dithering never does. Default: 100 for Atari, else 1."""
 
     @field_validator("lr_schedule")
     @classmethod
@@ -98,7 +110,7 @@ class DQNParams(AtomParams, OffPolicyParams):
         if spaces.picture:
             defaults |= {"lr": 5e-4, "updates_per_step": 1 / 16, "target_every": 2000}
         if env.atari:
-            defaults |= {"huber_threshold": 1, "n_step": 3, "double": False}
+            defaults |= _FOR_ATARI | {"action_gap": 0 if self.distributional else 0.8}
         else:
             defaults["epsilon_steps"] = max(1, steps // 5)
         if self.tau < 1:
@@ -117,6 +129,8 @@ class DQNParams(AtomParams, OffPolicyParams):
             problems.append(f"momentum: is for RMSProp, and the optimizer is {self.optimizer}")
         if self.distributional and self.transformed_bellman:
             problems.append("transformed_bellman: with a distribution, `spacing: log` does its job")
+        if self.distributional and self.action_gap:
+            problems.append("action_gap: is for values, and not for a distribution")
         if not self.distributional:
             usual = AtomParams().model_dump(exclude={"spacing"})
             unused = (key for key, value in usual.items() if getattr(self, key) != value)
