@@ -18,12 +18,14 @@ _PANELS = {"validation": "Greedy validation", "curve": "Training episodes"}
 Line = tuple[np.ndarray, np.ndarray]
 
 
-def _binned(points: list[Row], key: str) -> Line:
-    """The mean place and return in each stretch of `key` that holds a point."""
+def _binned(points: list[Row], key: str, least: int) -> Line:
+    """The mean place and return in each stretch of `key` that holds a point. A stretch has
+    about `least` points or more.
+    """
     places, returns = (np.array([x[name] for x in points]) for name in (key, "return"))
-    if len(points) <= _BINS // 2:
+    if least == 1 and len(points) <= _BINS:
         return places, returns
-    counts, edges = np.histogram(places, _BINS)
+    counts, edges = np.histogram(places, min(_BINS, max(10, len(points) // least)))
     place_sums, return_sums = (np.histogram(places, edges, weights=x)[0] for x in (places, returns))
     filled = counts > 0
     return place_sums[filled] / counts[filled], return_sums[filled] / counts[filled]
@@ -40,7 +42,8 @@ def band(lines: list[Line]) -> tuple[np.ndarray, np.ndarray]:
 
 def _draw(axes: Axes, study: Study, table: str, key: str, run: Run, colour: str) -> None:
     curves = {seed: x for (name, seed), x in study.curves[table].items() if name == run.name and x}
-    lines = {seed: _binned(points, key) for seed, points in curves.items()}
+    least = 1 if table == "validation" else 6
+    lines = {seed: _binned(points, key, least) for seed, points in curves.items()}
     label = f"from {run.source}, {run.arm}" if run.arm else "from scratch"
     for seed in [x for x in lines if (run.name, x) in study.under_way]:
         axes.plot(*lines.pop(seed), ".--", color=colour, lw=1, ms=3, label=f"{label} (unfinished)")
