@@ -310,4 +310,4 @@ arms:                                 # ways to transfer; lr_scale applies to th
     copy_through: all
     lr_scale: 0
     head_scale: 0.2
-    agent: {epsilon_start: 0.02, lr: 1.0e-4}
+    agent: {epsilon_start: 0.02, lr: 1.0e-4, action_gap: 0.95}
