@@ -128,7 +128,7 @@ def submit(page, form, override):
     page.goto(form)
     page.get_by_role("button", name="Add item").last.click()
     page.get_by_role("tabpanel", name="Form").get_by_role("textbox").first.fill(override)
-    page.wait_for_timeout(1000)  # The form takes its time to notice.
+    page.wait_for_timeout(2000)  # The form takes its time to notice.
     with page.expect_response("**/create_flow_run") as response:
         page.get_by_role("button", name="Submit").click()
     assert response.value.json()["parameters"]["overrides"] == [override]
