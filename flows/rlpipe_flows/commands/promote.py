@@ -28,15 +28,11 @@ from rlpipe_flows.promotions import ALIAS, promotion
 from rlpipe_flows.results import Result
 from rlpipe_flows.tracking.champions import Champions
 from rlpipe_flows.tracking.loading import fetch_result, find_version
-from rlpipe_flows.tracking.store import Store
+from rlpipe_flows.tracking.store import Store, uri_of
 from rlpipe_flows.workspaces import requested_params
 
 _LEAST_EPISODES = 30
 _FIRST_EPISODE = 1 << 24  # Past those of `evaluate`, on which the candidate may have been chosen.
-
-
-def _uri(version: ModelVersion) -> str:
-    return f"models:/{version.name}/{version.version}"
 
 
 def _candidate(
@@ -90,7 +86,7 @@ def _contest(
     for role, version in (("candidate", candidate), (ALIAS, champion)):
         with tempfile.TemporaryDirectory() as folder:
             policy = load_policy(fetch_result(store.client, version, Path(folder)).policy)
-        sides.append(_returns(policy, f"{_uri(version)} ({role})", env, settings.epsilon, seeds))
+        sides.append(_returns(policy, f"{uri_of(version)} ({role})", env, settings.epsilon, seeds))
     lead, interval = paired_difference(*sides)
     assert interval
     low, high = interval
@@ -118,15 +114,15 @@ def _promote(store: Store, candidate: ModelVersion, episodes: int | None) -> Non
         raise RlpipeError(champions.warnings[0])
     champion = find_version(f"models:/{name}@{ALIAS}")[1]
     if champion.version == candidate.version:
-        print(f"{_uri(candidate)} is already the champion.")
+        print(f"{uri_of(candidate)} is already the champion.")
         return
     won, reason = _contest(store, candidate, champion, episodes)
     if not won:
-        print(f"{_uri(champion)} stays the champion, since {reason}.")
+        print(f"{uri_of(champion)} stays the champion, since {reason}.")
         return
     with champions.lock:
         if store.client.get_model_version_by_alias(name, ALIAS).version != champion.version:
             raise RlpipeError("the champion changed during the evaluation; run this again")
         champions.crown(name, promotion(candidate.tags["policy_sha256"], reason), record=True)
-    print(f"{_uri(candidate)} is now the champion, since {reason}.")
+    print(f"{uri_of(candidate)} is now the champion, since {reason}.")
     print("Commit promotions/, and `dvc push` if you have a remote.")

@@ -16,7 +16,7 @@ from rlpipe_flows.project import Project
 from rlpipe_flows.promotions import ALIAS, history
 from rlpipe_flows.results import Result
 from rlpipe_flows.tracking.location import team_server
-from rlpipe_flows.tracking.store import Store
+from rlpipe_flows.tracking.store import Store, uri_of
 
 _URI = re.compile(r"models:/([\w-]+)(?:/(\d+)|/latest|@([\w-]+))")
 
@@ -61,7 +61,7 @@ def _download(client: MlflowClient, version: ModelVersion, folder: Path) -> Path
         source = client.get_model_version_download_uri(version.name, version.version)
         path = download_artifacts(source, dst_path=str(folder), tracking_uri=client.tracking_uri)
     except MlflowException as error:
-        raise RlpipeError(f"models:/{version.name}/{version.version}: {error.message}") from error
+        raise RlpipeError(f"{uri_of(version)}: {error.message}") from error
     return Path(path)
 
 
@@ -71,7 +71,7 @@ def fetch_registered(uri: str, folder: Path) -> Path:
 
 def fetch_result(client: MlflowClient, version: ModelVersion, folder: Path) -> Result:
     model = _download(client, version, folder)
-    result, name = Result.inside(model / "results"), f"models:/{version.name}/{version.version}"
+    result, name = Result.inside(model / "results"), uri_of(version)
     if not (result.evaluated.exists() and "policy_sha256" in version.tags):
         raise RlpipeError(f"{name} was not registered by rlpipe")
     shutil.copyfile(model / "data" / POLICY_FILE, result.policy)

@@ -19,7 +19,7 @@ from rlpipe.files import read_csv, read_json, value_digest
 from rlpipe.layout import POLICY_FILE, tracked_metrics
 from rlpipe.params import Json
 from rlpipe_flows.results import Result
-from rlpipe_flows.tracking.store import Store, TrackedRun, flatten
+from rlpipe_flows.tracking.store import Store, TrackedRun, flatten, uri_of
 
 # rlpipe itself is not on PyPI: naming it would have MLflow install a stranger's package.
 _REQUIREMENTS = ["torch", "numpy", "pydantic", "safetensors"]
@@ -95,7 +95,7 @@ def _version_tags(store: Store, result: Result) -> dict[str, str]:
         "git_commit": record["git_commit"],
         "imported_from": record.get("from"),
         "source_policy_sha256": record["source_policy"],
-        "source_version": source and f"models:/{source.name}/{source.version}",
+        "source_version": source and uri_of(source),
     }
     headline = ("return_mean", "return_std", "episodes")  # MLflow lists every tag beside a version.
     tags |= {key: scores[key] for key in headline}

@@ -39,6 +39,10 @@ def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
     return flat
 
 
+def uri_of(version: ModelVersion) -> str:
+    return f"models:/{version.name}/{version.version}"
+
+
 class Store:
     def __init__(self, project: Project) -> None:
         self.project = project
