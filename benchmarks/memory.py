@@ -11,9 +11,10 @@ from subprocess import Popen
 
 import psutil
 
+from catalogue import only, shipped
 from rlpipe.layout import checkpoint_step
 from rlpipe.params import Json, deep_merge
-from scratch import Scratch, only, shipped
+from scratch import Scratch
 
 _RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 
@@ -46,7 +47,7 @@ def million(root: Path) -> None:
     # Few updates, since they take time and no memory that lasts.
     agent = {"replay_capacity": 1_000_000, "updates_per_step": 1 / 512}
     changes = {"agent": agent, "train": {"steps": 1_060_000, "threads": 1}}
-    project = _prepare(root, deep_merge(shipped("bench_nature"), changes))
+    project = _prepare(root, deep_merge(shipped("dqn_nature"), changes))
     stage = project.start("rlpipe", "stage", "train", "x", "0")
     for step, resident in _checkpoints(project, stage):
         print(f"step {step:>9,}: {resident:.3f} GB", flush=True)

@@ -10,22 +10,9 @@ from typing import Any
 
 from rlpipe.files import read_json
 from rlpipe.params import Json
-from rlpipe_flows.params_file import read_params, write_params
+from rlpipe_flows.params_file import write_params
 
-CHECKOUT = Path(__file__).parents[1]
 _SHIELDED = ("MLFLOW_", "PREFECT_", "RLPIPE_", "DVC_", "GIT_")  # Never touch a team's servers.
-
-
-def shipped(name: str) -> Json:
-    """An experiment of the shipped params.yaml, as written there."""
-    return read_params(CHECKOUT / "params.yaml")[0]["experiments"][name]
-
-
-def only(experiments: Json, *listed: str, seeds: tuple[int, ...] = (0,)) -> Json:
-    """Parameters that run `listed`, or else every experiment, and no transfer."""
-    transfer: Json = {"sources": [], "targets": [], "arms": []}
-    run = {"experiments": list(listed or experiments), "seeds": list(seeds), "transfer": transfer}
-    return {"run": run, "experiments": experiments}
 
 
 class Scratch:

@@ -12,10 +12,11 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from catalogue import only
 from rlpipe.files import read_csv, read_json
 from rlpipe.layout import POLICY_FILE, tracked_metrics
 from rlpipe.params import Json
-from scratch import Scratch, only
+from scratch import Scratch
 
 STAGES = {"pole": "train@pole-0", "pong": "train@pong-0"}
 STAGES["pong-pong-frozen"] = "transfer@pong-pong-frozen-0"

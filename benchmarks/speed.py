@@ -1,80 +1,82 @@
-"""The train stage, with tracking on, against its peers: in turn, on the same cores."""
+"""The train stage on the CPU, with tracking on, against its peers: in turn, on the same cores."""
 
 import argparse
 import json
-import statistics
 import sys
 import tempfile
+import threading
 import time
-from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import Any
 
+import psutil
+import torch
+
+from catalogue import BENCHES, CHECKOUT, bench, only
+from race import our_rate, race
 from rlpipe.files import read_json
-from rlpipe.machine import usable_cores
-from rlpipe_flows.console import table_text
-from rlpipe_flows.params_file import read_params
-from scratch import CHECKOUT, Scratch, only
+from rlpipe.params import Json
+from scratch import Scratch
+
+_NOT_IN_SBX = ("dqn_compact", "a2c")
 
 
-def compare(project: Scratch, name: str, rounds: int, thread_counts: list[int]) -> None:
-    project.call("dvc", "repro", f"warmup@{name}-0")
+def _watched(work: Callable[[], Json]) -> Json:
+    """Adds the wall time, and the peak of the resident memory summed over all child processes."""
+    peak, done, started = 0, threading.Event(), time.perf_counter()
+
+    def watch() -> None:
+        nonlocal peak
+        while not done.wait(0.5):
+            with suppress(psutil.NoSuchProcess):
+                children = psutil.Process().children(recursive=True)
+                peak = max(peak, sum(x.memory_info().rss for x in children))
+
+    threading.Thread(target=watch, daemon=True).start()
+    result = work()
+    done.set()
+    return result | {"whole process, s": time.perf_counter() - started, "peak, GB": peak / 1e9}
+
+
+def compare(project: Scratch, name: str, rounds: int) -> None:
+    project.call("dvc", "repro", *(f"warmup@{x}-0" for x in _variants(name)))
     spec = project.root / "models" / "resolve" / "train" / name / "0.json"
-    settings = read_json(spec)
-    algorithm = settings["agent"]["algorithm"]
-    script = CHECKOUT / "benchmarks" / f"peer_{'dqn' if algorithm == 'dqn' else 'mlp'}.py"
-    sides = {f"SB3, threads={threads}": str(threads) for threads in thread_counts}
-    if algorithm in ("ddpg", "sac"):
-        sides["SBX"] = "sbx"
-    peer = str(script), str(spec)
-    rates: dict[str, list[float]] = defaultdict(list)
-    walls: dict[str, list[float]] = defaultdict(list)
 
-    compiling = []
+    def ours(run: str) -> Json:
+        return our_rate(project.train_afresh(run), read_json(spec)["warmup_steps"])
 
-    def timed(side: str, work: Callable[..., Any], *arguments: str) -> Any:
-        started = time.perf_counter()
-        result = work(*arguments)
-        walls[side].append(time.perf_counter() - started)
-        return result
+    def theirs(*arguments: object) -> Json:
+        command = sys.executable, CHECKOUT / "benchmarks" / "peer.py", spec, *arguments
+        return json.loads(project.call(*map(str, command)).splitlines()[-1])
 
-    for _ in range(rounds):
-        ours = timed("rlpipe", project.train_afresh, name)
-        steps = ours["env_steps"] - settings["warmup_steps"]
-        rates["rlpipe"].append(steps / (ours["seconds"] - ours["compile_seconds"]))
-        compiling.append(ours["compile_seconds"])
-        for side, option in sides.items():
-            theirs = json.loads(
-                timed(side, project.call, sys.executable, *peer, option).splitlines()[-1]
-            )
-            if theirs["updates"] != ours["updates"]:
-                sys.exit(f"unequal work: {theirs['updates']} updates against {ours['updates']}")
-            rates[side].append(theirs["steps_per_second"])
+    sides = {f"rlpipe{run.removeprefix(name)}": partial(ours, run) for run in _variants(name)}
+    for library in ("sb3", *["sbx"] * (name not in _NOT_IN_SBX)):
+        threads, vector = theirs(library)
+        label = f"{library}, {vector}" + f", threads={threads}" * (library == "sb3")
+        sides[label] = partial(theirs, library, threads, vector)
+    race(name, {side: partial(_watched, work) for side, work in sides.items()}, rounds)
 
-    medians = {side: statistics.median(values) for side, values in rates.items()}
-    rows = [[name, "steps/s", "each round", "process seconds", "rlpipe makes"]]
-    for side, values in rates.items():
-        each = " ".join(f"{value:.0f}" for value in values)
-        wall, ratio = statistics.median(walls[side]), medians["rlpipe"] / medians[side]
-        rows.append([side, f"{medians[side]:.0f}", each, f"{wall:.0f}", f"{ratio:.2f}x"])
-    print(table_text(rows))
-    print(f"rlpipe's seconds of compiling, not in its steps/s: {compiling}\n", flush=True)
+
+def _variants(name: str) -> Json:
+    """As by default, and without bf16 if this processor has it."""
+    found = {name: bench(name, device="cpu")}
+    if torch.cpu._is_avx512_bf16_supported():
+        found[f"{name}_fp32"] = bench(name, device="cpu", precision="fp32")
+    return found
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    catalogue = read_params(CHECKOUT / "params.yaml")[0]["experiments"]
-    benches = [name for name in catalogue if name.startswith("bench_")]
-    parser.add_argument("experiments", nargs="*", default=benches)
+    parser.add_argument("benches", nargs="*", default=list(BENCHES))
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--threads", type=int, nargs="+", help="SB3's; default: powers of two")
     arguments = parser.parse_args()
-    threads = arguments.threads or [2**x for x in range(usable_cores().bit_length())]
+    experiments = {run: x for name in arguments.benches for run, x in _variants(name).items()}
     with tempfile.TemporaryDirectory() as folder:
-        project = Scratch(Path(folder)).init(only(catalogue, *arguments.experiments))
-        for name in arguments.experiments:
-            compare(project, name, arguments.rounds, threads)
+        project = Scratch(Path(folder)).init(only(experiments))
+        for name in arguments.benches:
+            compare(project, name, arguments.rounds)
 
 
 if __name__ == "__main__":

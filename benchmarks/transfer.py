@@ -3,9 +3,10 @@
 import argparse
 from pathlib import Path
 
+from catalogue import CHECKOUT
 from rlpipe.files import read_json
 from rlpipe_flows.params_file import read_params
-from scratch import CHECKOUT, Scratch
+from scratch import Scratch
 
 # The source, target, arm and number of seeds.
 STUDIES = {

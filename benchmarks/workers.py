@@ -4,8 +4,9 @@ import statistics
 import tempfile
 from pathlib import Path
 
+from catalogue import only
 from rlpipe.params import deep_merge
-from scratch import Scratch, only
+from scratch import Scratch
 
 _ROUNDS = 3
 _BASE = {

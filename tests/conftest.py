@@ -1,6 +1,7 @@
 import gc
 
 import pytest
+import torch
 
 import rlpipe_flows  # noqa: F401  Turns telemetry off before a test imports Prefect or MLflow.
 from harness import Lab
@@ -17,6 +18,9 @@ LONGEST = (
 
 def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: item.path.stem not in LONGEST)  # So that the workers end together.
+    for item in items:
+        if item.get_closest_marker("cuda") and not torch.cuda.is_available():
+            item.add_marker(pytest.mark.skip(reason="needs a CUDA device"))
     gc.freeze()  # The libraries' objects last, and each search of them takes a while.
 
 

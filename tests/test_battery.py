@@ -6,9 +6,10 @@ import sys
 
 import pytest
 
+from catalogue import CHECKOUT
 from harness import edit
 from projects import clone, runs_of, worked
-from scratch import CHECKOUT, Scratch
+from scratch import Scratch
 
 pytestmark = pytest.mark.xdist_group("battery")
 

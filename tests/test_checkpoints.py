@@ -3,12 +3,13 @@ import errno
 import pytest
 import torch
 
-from harness import Listener, same_tensors
+from harness import same_tensors
 from rlpipe.errors import Interrupted, RlpipeError
 from rlpipe.files import read_json
 from rlpipe.layout import checkpoint_step, list_checkpoints
 from rlpipe.replay.buffer import Replay
 from rlpipe.training.checkpoints import Checkpoints
+from study import Listener
 
 
 def cartpole(lab):

@@ -1,12 +1,14 @@
 import pytest
 import torch
 
-from harness import Listener, same_course
+from harness import same_course
 from rlpipe.compiler import Scalar, compilable
-from rlpipe.compiler.tracing import Compiler
+from rlpipe.compiler.calls import Compiler
+from rlpipe.compiler.tracing import to_cpp
 from rlpipe.errors import Interrupted, RlpipeError
 from rlpipe.files import read_json
 from rlpipe.networks.layers import Dense
+from study import Listener
 
 
 def test_compiled_training_matches_eager_and_resumes_bit_identically(lab):
@@ -34,7 +36,7 @@ def test_a_trace_follows_changed_weights_and_scalars(monkeypatch):
             return self.layer(x) * factor
 
     owner, x = Owner(), torch.ones(1, 1, dtype=torch.bfloat16)
-    Compiler(True).install(owner)
+    Compiler(to_cpp).install(owner)
     owner.layer.bias.zero_()
     for weight, factor in ((2, 3), (5, 7)):
         owner.layer.weight.fill_(weight)

@@ -1,14 +1,12 @@
 """What every algorithm in the registry must do."""
 
-import sys
-
 import numpy as np
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from harness import Listener, same_course, same_tensors, update
+from harness import same_course, same_tensors, update
 from rlpipe.algorithms.params import OfflineParams, OnPolicyParams
 from rlpipe.algorithms.registry import ALGORITHMS, params_class, parse_agent
 from rlpipe.demonstrations.dataset import Demonstrations
@@ -22,6 +20,7 @@ from rlpipe.policy import load_policy
 from rlpipe.replay.buffer import Replay
 from rlpipe.replay.rollout import Cuts, Rollout
 from rlpipe.stages.train import build_module
+from study import Listener
 
 pytestmark = pytest.mark.parametrize("algorithm", ALGORITHMS)
 
@@ -50,6 +49,7 @@ BRIEF = {
 }
 # Settings that bring state, or a code path, of their own.
 RANKED = {"prioritized": {"alpha": 0.6}}
+UNRANKED = {"prioritized": {"alpha": 0}}  # One priority rounded otherwise changes every draw.
 OPTIONS = {
     "dqn": {
         "target_every": 90,
@@ -160,7 +160,7 @@ def test_a_traced_update_does_what_the_eager_one_does(lab, monkeypatch, algorith
             "long",
             200,
             options=True,
-            agent={"updates_per_step": 0.25, "prioritized": {"alpha": 0}},
+            agent={"updates_per_step": 0.25, **UNRANKED},
             train={"compile": setting},
         ).train()
         for setting in (False, True)
@@ -187,9 +187,7 @@ class OnlyOnDevice(TorchDispatchMode):
 
 
 @pytest.mark.parametrize("task", ["tiny", "tiny images"])
-def test_an_update_stays_on_the_device(lab, monkeypatch, algorithm, task):
-    # Fused optimisers have meta kernels, but check the device against a list.
-    monkeypatch.setattr(sys.modules["torch.optim.adam"], "_device_dtype_check_for_fused", id)
+def test_an_update_stays_on_the_device(lab, algorithm, task):
     study = study_of(
         lab, algorithm, task, options=True, env={"stack": 2}, train={"precision": "bf16"}
     )
@@ -237,17 +235,24 @@ def replay_on_device(module, agent, spec):
 
 
 @pytest.mark.cuda
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 @pytest.mark.parametrize("task", ["tiny", "tiny images"])
-def test_learns_and_resumes_on_cuda(lab, algorithm, task):
-    whole, broken = (
-        study_of(lab, algorithm, task, 3200, train={"device": "auto"}) for _ in range(2)
-    )
-    assert (
-        whole.train().evaluate()["return_mean"] >= SOLVED[params_class(algorithm).action_kinds[0]]
-    )
-    record = read_json(whole.outputs("train") / "run.json")
-    assert record["platform"]["device"] == "cuda" and record["replay_device"] != "cpu"
+def test_learns_on_cuda(lab, algorithm, task):
+    study = study_of(lab, algorithm, task, 3200, train={"device": "auto"}).train()
+    assert study.evaluate()["return_mean"] >= SOLVED[params_class(algorithm).action_kinds[0]]
+    record = read_json(study.outputs("train") / "run.json")
+    assert (record["platform"]["device"], record["platform"]["execution"]) == ("cuda", "graphs")
+    assert record["replay_device"] != "cpu"
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize(("task", "options"), [("long", 0), ("long", 1), ("long images", 1)])
+def test_cuda_graphs_match_eager_updates_and_resume_bit_identically(lab, algorithm, task, options):
+    def study(agent, **train):
+        train["device"] = "cuda"
+        return study_of(lab, algorithm, task, 240, 0, options, agent=agent, train=train)
+
+    same_course(*(study(UNRANKED, precision="fp32", cuda_graphs=x).train() for x in (True, False)))
+    whole, broken = study({}).train(), study({})
     with pytest.raises(Interrupted):
-        broken.train(monitor=Listener(1500))
-    assert same_tensors(broken.train().weights(), whole.weights())
+        broken.train(monitor=Listener(150))
+    assert broken.train().weights().read_bytes() == whole.weights().read_bytes()

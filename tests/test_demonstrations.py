@@ -10,7 +10,7 @@ import pytest
 import torch
 from minari.data_collector import EpisodeBuffer
 
-from harness import Listener, experiment, params
+from harness import experiment, params
 from rlpipe.algorithms.registry import parse_agent
 from rlpipe.demonstrations.dataset import Demonstrations
 from rlpipe.demonstrations.recording import record
@@ -19,6 +19,7 @@ from rlpipe.envs.params import EnvParams
 from rlpipe.errors import Interrupted, RlpipeError
 from rlpipe.files import read_json
 from rlpipe.monitor import Monitor
+from study import Listener
 
 pytestmark = pytest.mark.filterwarnings("ignore:::minari")
 

@@ -4,9 +4,9 @@ import runpy
 import jsonschema
 import pytest
 
+from catalogue import CHECKOUT
 from rlpipe.config.checks import check_params
 from rlpipe_flows.params_file import read_params
-from scratch import CHECKOUT
 
 DOCS = CHECKOUT / "docs"
 

@@ -6,6 +6,7 @@ import sys
 import pytest
 from ruamel.yaml import YAML
 
+from catalogue import CHECKOUT, only
 from harness import experiment, params
 from rlpipe.config.checks import check_params
 from rlpipe.errors import ParamsError, RlpipeError
@@ -13,7 +14,7 @@ from rlpipe.files import read_json
 from rlpipe.policy import load_policy
 from rlpipe.stages.plan import make_plan
 from rlpipe.tensorfile import read_state, write_state
-from scratch import CHECKOUT, Scratch, only
+from scratch import Scratch
 
 PAGE = (CHECKOUT / "docs" / "extending.md").read_text("utf-8")
 CODE, SETTINGS = re.findall(r"```\w+\n(.*?)```", PAGE, re.DOTALL)

@@ -4,11 +4,12 @@ import sys
 
 import pytest
 
-from harness import Listener, same_tensors
+from harness import same_tensors
 from rlpipe.envs.factory import useful_processes
 from rlpipe.envs.params import EnvParams
 from rlpipe.errors import Interrupted, RlpipeError
 from rlpipe.files import read_csv
+from study import Listener
 
 MODULE = """\
 import gymnasium as gym

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
+from catalogue import CHECKOUT
 from harness import experiment, params
 from projects import create
-from scratch import CHECKOUT
 
 SHIPPED = ["pyproject.toml", "README.md", "LICENSE", "dvc.yaml", "params.yaml", ".gitignore"]
 

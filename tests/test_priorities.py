@@ -4,6 +4,9 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from rlpipe.compiler.calls import Compiler
+from rlpipe.compiler.cuda_graphs import to_cuda_graph
+from rlpipe.compiler.tracing import to_cpp
 from rlpipe.replay.priorities import Priorities
 
 CPU = torch.device("cpu")
@@ -35,6 +38,23 @@ def test_draws_follow_a_plain_dictionary(size, seed):
         np.testing.assert_allclose(shares, expected.cumsum() / expected.sum(), atol=0.02)
         weights = source.weights(torch.arange(start, stop), 0.7)
         np.testing.assert_allclose(weights, (expected.min() / expected) ** 0.7, rtol=1e-3)
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+def test_compiled_priorities_draw_the_same(monkeypatch, device):
+    monkeypatch.setattr("torch._inductor.compile", lambda graph, *_: graph.forward)
+    courses = []
+    for backend in (None, to_cpp if device == "cpu" else to_cuda_graph):
+        priorities, generator = Priorities(700, 1, torch.device(device)), torch.Generator(device)
+        Compiler(backend).install(priorities)
+        generator.manual_seed(0)
+        courses.append(course := [])
+        for stop in range(100, 1500, 100):
+            priorities.admit(range(max(0, stop - 700), stop))
+            course.append(positions := priorities.draw(16, generator))
+            priorities.update(positions, positions / 64)
+            course.append(priorities.weights(positions, 1))
+    torch.testing.assert_close(*courses)
 
 
 def test_nothing_is_read_back_from_the_device():

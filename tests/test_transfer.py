@@ -2,12 +2,13 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from harness import Listener, experiment, params, same_tensors, update
+from harness import experiment, params, same_tensors, update
 from rlpipe.errors import Interrupted, ParamsError
 from rlpipe.layout import list_checkpoints
 from rlpipe.replay.buffer import Batch
 from rlpipe.stages.train import build_module
 from rlpipe.tensorfile import read_state
+from study import Listener
 
 ARMS = {
     "frozen": {"copy_through": "conv3", "lr_scale": 0},

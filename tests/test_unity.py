@@ -11,7 +11,7 @@ import psutil
 import pytest
 import torch
 
-from harness import TESTS, Listener, experiment, params
+from harness import TESTS, experiment, params
 from projects import running, runs_of, wait_for, worked
 from rlpipe.envs.factory import complete, describe_spaces, make_envs
 from rlpipe.envs.params import EnvParams
@@ -25,6 +25,7 @@ from rlpipe.files import read_csv, read_json
 from rlpipe.replay.buffer import Replay
 from rlpipe_flows.commands import unity
 from scratch import Scratch
+from study import Listener
 
 CLIENTS = ["mlagents", "unityagents"]
 TOGETHER, APART = [2, 2, 2], [1, 2, 5]  # Ticks between each agent's decisions.

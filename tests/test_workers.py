@@ -8,12 +8,12 @@ from pathlib import Path
 import pytest
 import torch
 
-from harness import Listener
 from rlpipe.errors import Interrupted, RlpipeError
 from rlpipe.files import read_json
 from rlpipe.layout import list_checkpoints
 from rlpipe.tensorfile import read_state
 from rlpipe.training.workers import WorkerLoop
+from study import Listener
 
 A3C = {"algorithm": "a3c", "workers": 2, "rollout_steps": 10, "lr": 1e-2}
 

@@ -1,10 +1,12 @@
 """How a stage tells its caller what it is doing."""
 
+from collections.abc import Mapping
+
 from rlpipe.errors import Interrupted
 
 
 class Monitor:
-    """Silent; an interface overrides `progress` and `note`, and sets `stop_requested`."""
+    """Silent; an interface overrides what it shows, and sets `stop_requested`."""
 
     stop_requested = False
 
@@ -13,6 +15,9 @@ class Monitor:
 
     def note(self, text: str) -> None:
         """Something that the user should read."""
+
+    def spent(self, seconds: Mapping[str, float]) -> None:
+        """Where a finished stage's time went, by activity."""
 
     def check_stop(self) -> None:
         if self.stop_requested:

@@ -4,6 +4,7 @@ import json
 import os
 import sys
 import time
+from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from rlpipe.monitor import Monitor
 
 RELAY_VARIABLE = "RLPIPE_RELAY"  # Set by `rlpipe run`, which shows the progress of all its stages.
 RELAY_PREFIX = "rlpipe-progress "
+SPENT_PREFIX = "Seconds: "
 _LINE_SECONDS = 15
 _REFRESH_SECONDS = 0.5
 
@@ -91,7 +93,7 @@ class ConsoleMonitor(Monitor):
         self.label, self.display = label, Display()
         self._relayed = RELAY_VARIABLE in os.environ
         self._first: tuple[float, int] | None = None
-        self._shown = 0.0
+        self._shown, self._started = 0.0, time.monotonic()
 
     def progress(self, done: int, total: int, unit: str, score: float | None = None) -> None:
         now = time.monotonic()
@@ -108,3 +110,11 @@ class ConsoleMonitor(Monitor):
 
     def note(self, text: str) -> None:
         self.display.say(text)
+
+    def spent(self, seconds: Mapping[str, float]) -> None:
+        """The rest of this stage's time is mostly that of loading libraries."""
+        parts = sorted(seconds.items(), key=lambda part: -part[1])
+        if (rest := time.monotonic() - self._started - sum(seconds.values())) > 0:
+            parts.append(("start-up", rest))  # A resumed run's parts include its earlier ones.
+        shown = (f"{activity} {x:,.1f}" for activity, x in parts if x >= 0.05)
+        self.note(f"{SPENT_PREFIX}{', '.join(shown)}")

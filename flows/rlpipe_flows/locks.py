@@ -1,5 +1,6 @@
 """Locks between processes, which the system releases when their holder dies."""
 
+import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -44,3 +45,13 @@ def if_free(project: Project, name: str) -> Iterator[bool]:
 def is_held(project: Project, name: str) -> bool:
     with if_free(project, name) as free:
         return not free
+
+
+@contextmanager
+def first_free(project: Project, name: str) -> Iterator[int]:
+    """Hold the lowest number of that name which no other process holds."""
+    for number in itertools.count():
+        with if_free(project, f"{name}-{number}") as free:
+            if free:
+                yield number
+                return

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from rlpipe.errors import Interrupted, RlpipeError
 from rlpipe.machine import usable_cores
 from rlpipe_flows.capacity import total_memory
-from rlpipe_flows.console import RELAY_PREFIX, RELAY_VARIABLE, Display, Position
+from rlpipe_flows.console import RELAY_PREFIX, RELAY_VARIABLE, SPENT_PREFIX, Display, Position
 from rlpipe_flows.graph import start_dvc
 from rlpipe_flows.lifetime import LAUNCHER_VARIABLE
 from rlpipe_flows.project import Project
@@ -81,7 +81,7 @@ class Runner:
                     raise Interrupted(f"{stage} did not start")
                 process = start_dvc(self.project, "repro", "--single-item", stage, **variables)
                 self._processes.add(process)
-            started, ran, said = time.monotonic(), False, []
+            started, ran, said, spent = time.monotonic(), False, [], ""
             with process:
                 for line in map(str.rstrip, process.stdout or ()):
                     ran |= line.startswith("> ")
@@ -89,6 +89,9 @@ class Runner:
                         position = Position(*json.loads(line.removeprefix(RELAY_PREFIX)))
                         self.display.update(stage, position)
                         advance(position)
+                    elif line.startswith(SPENT_PREFIX):
+                        log(line)
+                        spent = f" ({line.removeprefix(SPENT_PREFIX)})"
                     elif line and not line.lstrip().startswith(_DVC_CHATTER):
                         log(line)
                         said.append(line)
@@ -104,7 +107,7 @@ class Runner:
         if process.returncode:
             raise RlpipeError(f"{stage} failed")
         if "@" in stage:
-            took = f"done in {time.monotonic() - started:.0f} s" if ran else "cached"
+            took = f"done in {time.monotonic() - started:.0f} s{spent}" if ran else "cached"
             self.display.say(f"{stage}: {took}")
         return ran
 

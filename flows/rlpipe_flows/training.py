@@ -14,7 +14,7 @@ from rlpipe.params import Json
 from rlpipe.plan import Run
 from rlpipe.stages.params import ImportSpec, TrainSpec
 from rlpipe_flows.loading import loading
-from rlpipe_flows.locks import holding, if_free
+from rlpipe_flows.locks import first_free, holding, if_free
 from rlpipe_flows.project import Project
 from rlpipe_flows.run_state import RunState, lock_text
 from rlpipe_flows.tracking.feed import Feed
@@ -109,7 +109,8 @@ def _train(
                 monitor.note(f"Starting afresh: {kept.obstacle(about['spec'])}. It is kept.")
         partial = state.result.with_suffix(".partial")
         shutil.rmtree(partial, ignore_errors=True)
-        train(spec, warmup, source, partial, checkpoints, monitor, FeedLogger(feed))
+        with first_free(project, "slot") as slot:
+            train(spec, warmup, source, partial, checkpoints, monitor, FeedLogger(feed), slot)
         verify_inputs()
         write_json(partial / "run.json", read_json(partial / "run.json") | identity)
         partial.rename(state.result)

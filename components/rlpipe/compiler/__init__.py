@@ -1,4 +1,4 @@
-"""Compiling the methods that training calls most."""
+"""Compiling the methods that training calls most: to C++ on the CPU, to graphs on CUDA."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar

@@ -71,7 +71,8 @@ class Dense(nn.Linear):
         self._cast: tuple[int, Tensor] | None = None
 
     def _weight_like(self, x: Tensor) -> Tensor:
-        if self.weight.requires_grad or x.dtype == self.weight.dtype or _is_traced():
+        recorded = x.is_cuda or _is_traced()  # What is replayed cannot look at a version.
+        if self.weight.requires_grad or x.dtype == self.weight.dtype or recorded:
             return self.weight.to(x.dtype)
         # A target network's weights seldom change, and casting them costs as much as using them.
         if self._cast is None or self._cast[0] != self.weight._version:

@@ -5,6 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from rlpipe.compiler import compilable
+
 _BLOCK = 256
 _ONE = 1 << 16  # Priorities are whole numbers, so sums are exact and the same on any device.
 _MOST = 1 << 30
@@ -37,20 +39,26 @@ class Priorities:
             positions = positions[stop - start :]
 
     def draw(self, count: int, generator: torch.Generator) -> Tensor:
+        points = torch.randint(1 << 62, (count, 1), generator=generator, device=self._sums.device)
+        first = self._window.start
+        return first + (self._slots_at(points) - first) % self.size
+
+    @compilable
+    def _slots_at(self, points: Tensor) -> Tensor:
         ends = self._sums.cumsum(0)
-        points = torch.randint(1 << 62, (count, 1), generator=generator, device=ends.device)
-        points %= ends[-1]
+        points = points % ends[-1]
         blocks = torch.searchsorted(ends, points, right=True)
         inside = self._blocks.index_select(0, blocks.flatten()).cumsum(1)
         offsets = torch.searchsorted(inside, points - (ends - self._sums)[blocks], right=True)
-        first = self._window.start
-        return first + ((blocks * _BLOCK + offsets).flatten() - first) % self.size
+        return (blocks * _BLOCK + offsets).flatten()
 
+    @compilable
     def weights(self, positions: Tensor, beta: float) -> Tensor:
         """Importance weights along the last axis, of which the largest is 1."""
         priorities = self._slots[positions % self.size]
         return (priorities.amin(-1, keepdim=True) / priorities) ** beta
 
+    @compilable
     def update(self, positions: Tensor, errors: Tensor) -> None:
         # A diverged error must not break a draw before the loss check reports it.
         scaled = (errors.abs() ** self.alpha * _ONE).nan_to_num(1).clamp(1, _MOST).int()
@@ -58,7 +66,7 @@ class Priorities:
         self._slots.scatter_reduce_(0, slots, scaled, "amax", include_self=False)
         blocks = slots // _BLOCK
         self._sums[blocks] = self._blocks.index_select(0, blocks).sum(1)
-        self._highest = torch.maximum(self._highest, scaled.max())
+        self._highest.clamp_(min=scaled.max())
 
     def state_dict(self) -> dict[str, Any]:
         window = [self._window.start, self._window.stop]

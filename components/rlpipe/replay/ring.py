@@ -24,7 +24,8 @@ class Ring:
         offset = self.end % self.size
         if offset + len(rows) <= self.size:
             if self._on_host is None:
-                self.storage[offset : offset + len(rows)] = torch.as_tensor(rows)
+                place = self.storage[offset : offset + len(rows)]
+                place.copy_(torch.as_tensor(rows), non_blocking=place.is_cuda)
             else:
                 self._on_host[offset : offset + len(rows)] = np.asarray(rows)
             self.end += len(rows)

@@ -15,8 +15,16 @@ from rlpipe.files import write_csv, write_json
 from rlpipe.layout import POLICY_FILES
 from rlpipe.monitor import Monitor
 from rlpipe.plugins import import_named
-from rlpipe.policy import load_policy
+from rlpipe.policy import Policy, load_policy
 from rlpipe.stages.params import EvaluateSpec
+from rlpipe.stopwatch import Stopwatch
+
+
+class _Timed:
+    """A player whose time counts as acting."""
+
+    def __init__(self, policy: Policy, stopwatch: Stopwatch) -> None:
+        self.step, self.memory_size = stopwatch.on("acting")(policy.step), policy.memory_size
 
 
 def evaluate(spec: EvaluateSpec, trained: Path, folder: Path, monitor: Monitor) -> None:
@@ -29,10 +37,13 @@ def evaluate(spec: EvaluateSpec, trained: Path, folder: Path, monitor: Monitor) 
         monitor.progress(finished, spec.episodes, "episodes")
         monitor.check_stop()
 
+    stopwatch = Stopwatch()
+    stopwatch.turn_to("environment")
     processes = useful_processes(spec.env, spec.episodes * TYPICAL_LENGTH)
     with closing(open_arena(spec.env, spec.episodes, processes, spec.info)) as arena:
         arena.require_spaces(seeds[0], policy.spaces, "evaluate.env")
-        played = arena.play(policy, seeds, spec.epsilon, on_step)
+        played = arena.play(_Timed(policy, stopwatch), seeds, spec.epsilon, on_step)
+    stopwatch.turn_to("saving")
 
     protocol = {"env": arena.env.id, "epsilon": spec.epsilon, "episode_cap_steps": arena.cap}
     if atari := arena.env.atari:
@@ -63,3 +74,5 @@ def evaluate(spec: EvaluateSpec, trained: Path, folder: Path, monitor: Monitor) 
     write_json(folder / "metrics.json", scores | {"policy": spec.policy, "protocol": protocol})
     rows = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
     write_csv(folder / "episodes.csv", list(columns), rows)
+    stopwatch.turn_to(None)
+    monitor.spent(stopwatch.seconds)

@@ -13,10 +13,12 @@ from rlpipe.evaluation.episodes import summarize
 from rlpipe.files import write_json
 from rlpipe.monitor import Monitor
 from rlpipe.stages.params import Probe, Spec
+from rlpipe.stopwatch import Stopwatch
 
 
 def probe(spec: Spec, path: Path, monitor: Monitor) -> None:
-    env = complete(spec.env)
+    env, stopwatch = complete(spec.env), Stopwatch()
+    stopwatch.turn_to("environment")
     native = env.atari or env.unity  # No Gymnasium class is what runs.
     found = [] if native else inspect_env(env)
     seeds = [derive_seed(0, Purpose.PROBE, index) for index in range(4 if native else 20)]
@@ -39,3 +41,5 @@ def probe(spec: Spec, path: Path, monitor: Monitor) -> None:
         monitor.note(warning)
     result = Probe(env=env, spaces=spaces, random_score=summarize(played), warnings=found)
     write_json(path, result.model_dump(mode="json"))
+    stopwatch.turn_to(None)
+    monitor.spent(stopwatch.seconds)

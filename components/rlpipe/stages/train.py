@@ -11,7 +11,9 @@ from lightning.pytorch.loggers import Logger
 from rlpipe.algorithms.base import Algorithm
 from rlpipe.algorithms.params import OfflineParams, OffPolicyParams
 from rlpipe.algorithms.registry import build_network, module_class, parse_agent
-from rlpipe.compiler.tracing import Compiler
+from rlpipe.compiler.calls import Backend, Compiler
+from rlpipe.compiler.cuda_graphs import to_cuda_graph
+from rlpipe.compiler.tracing import to_cpp
 from rlpipe.envs.factory import make_envs, useful_processes
 from rlpipe.envs.seeds import Purpose, derive_seed
 from rlpipe.envs.unity.staggered import open_stream
@@ -34,6 +36,9 @@ from rlpipe.training.on_policy import OnPolicyLoop
 from rlpipe.training.supervisor import Supervisor
 from rlpipe.training.workers import WorkerLoop
 from rlpipe.transfer.layers import transfer_input, transfer_layers
+
+_BACKENDS: dict[str, Backend] = {"compiled": to_cpp, "graphs": to_cuda_graph}
+_ACTIVITIES = "environment acting sampling update validation checkpoint compile logging".split()
 
 
 def build_module(
@@ -69,17 +74,21 @@ def _build_loop(spec: TrainSpec, module: Any, device: torch.device, compiler: Co
     off_policy, cores = isinstance(agent, OffPolicyParams), usable_cores()
     processes = useful_processes(spec.env, spec.train.steps)
     # Off-policy emulators run beside the updates; on-policy ones take turns with them.
-    envs = make_envs(spec.env, count, max(1, cores - threads * off_policy), processes)
+    busy = threads if off_policy and device.type == "cpu" else 0
+    envs = make_envs(spec.env, count, max(1, cores - busy), processes)
     stream = open_stream(envs, spec.seed, Purpose.TRAIN, spec.warmup_steps)
     if not off_policy:
         return OnPolicyLoop(module, agent, stream, history, spec.seed)
     capacity = min(agent.replay_capacity, most_frames(spec.train.steps, count))
     replay_device = hardware.choose_replay_device(device, replay_bytes(spec.spaces, capacity))
     replay = Replay(spec.spaces, count, capacity, replay_device)
-    compiler.install(replay)
-    spare = device.type == "cpu" and cores >= 2 * threads and not compiler.enabled
+    spare = device.type == "cpu" and cores >= 2 * threads and not compiler.backend
     helper = Helper(spare and bool(module.prepare) and hardware.suits_helper(agent.network))
-    return OffPolicyLoop(module, agent, stream, replay, history, helper, spec.seed)
+    loop = OffPolicyLoop(module, agent, stream, replay, history, helper, spec.seed)
+    if replay_device == device:
+        compiler.install(replay)
+        compiler.install(loop.priorities)
+    return loop
 
 
 def train(
@@ -90,14 +99,19 @@ def train(
     checkpoints: Checkpoints,
     monitor: Monitor,
     logger: Logger | None = None,
+    slot: int = 0,
 ) -> None:
-    """Write the run's outputs into `folder`. `source` is the policy that `spec.arm` copies."""
+    """Write the run's outputs into `folder`. `source` is the policy that `spec.arm` copies.
+
+    `slot` tells this run from others that train at the same time.
+    """
     import_named(spec.classes)
     hardware.configure_torch(spec.train.threads)
-    device = hardware.choose_device(spec.train.device)
+    device = hardware.choose_device(spec.train.device, slot)
     module = build_module(spec, warmup, source, device)
-    compiler = Compiler(hardware.choose_compiling(spec.train.compile, device))
-    platform = hardware.describe_platform(device, module.network.input.precision, compiler.enabled)
+    execution = hardware.choose_execution(spec.train, device)
+    compiler = Compiler(_BACKENDS.get(execution))
+    platform = hardware.describe_platform(device, module.network.input.precision, execution)
 
     with closing(_build_loop(spec, module, device, compiler)) as loop:
         supervisor = Supervisor(spec, loop, checkpoints, platform, logger, monitor)
@@ -125,8 +139,8 @@ def train(
     }
     if best := history.best_round():
         metrics |= {"best_env_steps": best["env_steps"], "best_validation_return": best["return"]}
-    for activity in ("validation", "checkpoint", "compile"):
-        metrics[f"{activity}_seconds"] = round(history.seconds_in[activity], 3)
+    monitor.spent(spent := history.stopwatch.seconds)
+    metrics |= {f"{activity}_seconds": round(spent[activity], 3) for activity in _ACTIVITIES}
     write_json(folder / "metrics.json", metrics | loop.cost() | assessed)
     run = {
         "spec": spec.model_dump(mode="json"),

@@ -17,6 +17,7 @@ from rlpipe.replay.params import most_frames
 from rlpipe.replay.ring import Ring
 from rlpipe.replay.storage import Segment, load_replay, save_replay
 from rlpipe.stages.params import WarmupSpec
+from rlpipe.stopwatch import Stopwatch
 from rlpipe.tensorfile import read_state, write_state
 
 _FORMAT, _VERSION = "warmup", 1
@@ -33,7 +34,8 @@ def _moments(frames: Ring) -> tuple[Tensor, Tensor]:
 
 def warmup(spec: WarmupSpec, folder: Path, monitor: Monitor) -> None:
     torch.set_num_threads(1)
-    count = spec.env.count
+    count, stopwatch = spec.env.count, Stopwatch()
+    stopwatch.turn_to("environment")
     replay = Replay(spec.spaces, count, most_frames(spec.steps, count))
     processes = useful_processes(spec.env, spec.steps)
     with closing(make_envs(spec.env, count, usable_cores(), processes)) as envs:
@@ -42,8 +44,12 @@ def warmup(spec: WarmupSpec, folder: Path, monitor: Monitor) -> None:
         actions = random_actions(envs, derive_seed(spec.seed, Purpose.WARMUP, -1))
         replay.begin(stream.observations)
         while len(replay) < spec.steps:
+            stopwatch.turn_to("acting")
             stream.act(lambda *_: actions.sample())
-            replay.add(stream.receive()[0])
+            stopwatch.turn_to("environment")
+            step = stream.receive()[0]
+            stopwatch.turn_to("saving")
+            replay.add(step)
             monitor.progress(len(replay), spec.steps, "steps")
             monitor.check_stop()
     mean, std = _moments(replay.rings["frames"])
@@ -54,6 +60,8 @@ def warmup(spec: WarmupSpec, folder: Path, monitor: Monitor) -> None:
         write_json(folder / "replay" / "none.json", {})
     state = {"mean": mean, "std": std, "segments": segments}
     write_state(folder / _STATISTICS, _FORMAT, _VERSION, state)
+    stopwatch.turn_to(None)
+    monitor.spent(stopwatch.seconds)
 
 
 def load_statistics(folder: Path) -> tuple[Tensor, Tensor]:

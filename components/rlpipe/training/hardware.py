@@ -8,28 +8,37 @@ from importlib.metadata import version
 from itertools import pairwise
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from rlpipe.errors import RlpipeError
 from rlpipe.networks.params import NetworkParams
 from rlpipe.params import Json
+from rlpipe.training.params import TrainParams
 
 _HEAVY_PRODUCTS = 1 << 23  # Per pass of a batch: two layers of 256 at a batch of 128.
 _CONVOLVING = ("nature", "compact")
 _REPLAY_SHARE = 0.7  # Of a GPU's free memory; the rest is for networks and batches.
 
 
-def choose_device(name: str) -> torch.device:
+def choose_device(name: str, slot: int = 0) -> torch.device:
+    """Runs with different `slot`s take the GPUs in turn, unless `name` has an index."""
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
     device = torch.device(name)
     if device.type == "cuda":
-        device = torch.device("cuda", device.index or 0)
-        if device.index >= (found := torch.cuda.device_count()):
+        if (device.index or 0) >= (found := torch.cuda.device_count()):
             raise RlpipeError(f"train.device is {name}, and PyTorch finds {found} CUDA devices")
+        device = torch.device("cuda", slot % found if device.index is None else device.index)
+        torch.cuda.set_device(device)
     elif device.type == "mps" and not torch.backends.mps.is_available():
         raise RlpipeError("train.device is mps, and PyTorch finds no such device")
     return device
+
+
+def to_device(values: np.ndarray, device: torch.device) -> torch.Tensor:
+    """CUDA takes its own copy at once, so nothing need wait for the GPU's earlier work."""
+    return torch.from_numpy(values).to(device, non_blocking=device.type == "cuda")
 
 
 def is_heavy(network: NetworkParams, batch_size: int) -> bool:
@@ -45,14 +54,16 @@ def suits_helper(network: NetworkParams) -> bool:
     return network.encoder in _CONVOLVING and network.norm != "batch"
 
 
-def choose_compiling(setting: bool | str, device: torch.device) -> bool:
+def choose_execution(train: TrainParams, device: torch.device) -> str:
+    if device.type == "cuda":
+        return "graphs" if train.cuda_graphs else "eager"
     tools = bool(shutil.which("g++")) and Path(sysconfig.get_path("include"), "Python.h").exists()
     possible = device.type == "cpu" and sys.platform == "linux" and tools
-    if setting is True and not possible:
+    if train.compile is True and not possible:
         raise RlpipeError(
             "train.compile needs Linux, g++, Python's headers and the CPU. Set it to auto."
         )
-    return bool(setting) and possible
+    return "compiled" if train.compile and possible else "eager"
 
 
 def choose_precision(name: str, device: torch.device, heavy: bool) -> torch.dtype:
@@ -80,7 +91,7 @@ def configure_torch(threads: int) -> None:
     torch.empty(30 << 20, dtype=torch.uint8)
 
 
-def describe_platform(device: torch.device, precision: torch.dtype, compiled: bool) -> Json:
+def describe_platform(device: torch.device, precision: torch.dtype, execution: str) -> Json:
     """Two runs with equal inputs are bit-identical when this is equal too."""
     if device.type == "cuda":
         processor = torch.cuda.get_device_name(device)
@@ -91,6 +102,6 @@ def describe_platform(device: torch.device, precision: torch.dtype, compiled: bo
         "device": device.type,
         "processor": processor,
         "precision": "bf16" if precision == torch.bfloat16 else "fp32",
-        "execution": "compiled" if compiled else "eager",
+        "execution": execution,
         **{library: version(library) for library in libraries},
     }

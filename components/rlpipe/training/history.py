@@ -1,7 +1,6 @@
 """A run's clocks and what it has measured so far."""
 
 import time
-from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 
 from rlpipe.envs.stream import Episode
 from rlpipe.files import write_csv
+from rlpipe.stopwatch import Stopwatch
 
 _CURVE = ("env_steps", "seconds", "return", "length", "env")
 _RECENT_EPISODES = 20
@@ -22,7 +22,7 @@ class History:
         self.validation: list[dict[str, float]] = []
         self.progress: list[dict[str, float]] = []
         self.resumes: list[dict[str, Any]] = []
-        self.seconds_in: dict[str, float] = defaultdict(float)
+        self.stopwatch = Stopwatch()
         self._earlier_seconds = 0.0
         self.start_clock()
 
@@ -59,7 +59,7 @@ class History:
             "env_steps": self.env_steps,
             "updates": self.updates,
             "seconds": self.seconds,
-            "seconds_in": self.seconds_in,
+            "seconds_in": self.stopwatch.seconds,
             "curve": np.array(self.curve).reshape(-1, len(_CURVE)),
             "validation": self.validation,
             "progress": self.progress,
@@ -69,7 +69,7 @@ class History:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.env_steps, self.updates = state["env_steps"], state["updates"]
         self._earlier_seconds = state["seconds"]
-        self.seconds_in = defaultdict(float, state["seconds_in"])
+        self.stopwatch.seconds.update(state["seconds_in"])
         self.curve = [
             (int(steps), seconds, total, int(length), int(env))
             for steps, seconds, total, length, env in state["curve"].tolist()

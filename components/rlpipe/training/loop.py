@@ -16,7 +16,7 @@ class Loop:
     replay: Replay | None = None
 
     def __init__(self, module: Algorithm, history: History, seed: int) -> None:
-        self.module, self.history = module, history
+        self.module, self.history, self.turn_to = module, history, history.stopwatch.turn_to
         self.device = next(module.parameters()).device
         self.rng = np.random.default_rng(derive_seed(seed, Purpose.LEARN, 1))
         torch.manual_seed(derive_seed(seed, Purpose.LEARN, 3))

@@ -14,6 +14,7 @@ from rlpipe.envs.seeds import Purpose, derive_seed
 from rlpipe.envs.stream import EnvStream
 from rlpipe.replay.buffer import Batch, Replay
 from rlpipe.replay.priorities import Priorities
+from rlpipe.training.hardware import to_device
 from rlpipe.training.helper import Helper
 from rlpipe.training.history import History
 from rlpipe.training.loop import UNREPEATED, Loop
@@ -47,9 +48,9 @@ class OffPolicyLoop(Loop):
         self._sampler.manual_seed(derive_seed(seed, Purpose.LEARN, 2))
         batch_bytes = 2 * 4 * params.batch_size * math.prod(replay.spaces.shape)
         self._batches_at_once = max(1, _GATHER_BYTES // batch_bytes)
-        self._priorities = None
+        self.priorities = None
         if alpha := params.prioritized.alpha:
-            self._priorities = Priorities(replay.rings["actions"].size, alpha, replay.device)
+            self.priorities = Priorities(replay.rings["actions"].size, alpha, replay.device)
         self._acting: Callable[[], None] | None = None
         if helper.threaded:
             for optimizer in module.own_optimizers:
@@ -60,16 +61,22 @@ class OffPolicyLoop(Loop):
         self.replay.begin(self.stream.observations)
 
     def advance(self, until: int) -> Iterator[Update]:
+        if not self.helper.threaded:
+            self.turn_to("acting")
+            self._start_acting()
         yield from self._due_updates()
+        self.turn_to("acting")
         self._start_acting()()
         self._acting = None
+        self.turn_to("environment")
         step, episodes = self.stream.receive()
+        self.turn_to("sampling")
         self.replay.add(step)
         self.history.env_steps += self.stream.count
         self.history.add_episodes(episodes)
 
     def _explore(self, observations: np.ndarray, starts: np.ndarray) -> np.ndarray:
-        seen = torch.from_numpy(observations).to(self.device)
+        seen = to_device(observations, self.device)
         return self.module.explore(seen, starts, self.history.env_steps, self.rng)
 
     def _start_acting(self) -> Callable[[], None]:
@@ -85,8 +92,10 @@ class OffPolicyLoop(Loop):
         learning_steps = history.env_steps + self.stream.count - self._warmup_steps
         due = learning_steps * self._ratio.numerator // self._ratio.denominator
         while history.updates < due:
+            self.turn_to("sampling")
             count = min(due - history.updates, self._batches_at_once)
             for positions, batch in self._draw(count):
+                self.turn_to("update")
                 history.updates += 1
                 step = self._due_step(history.updates)
                 if module.prepare:
@@ -94,16 +103,17 @@ class OffPolicyLoop(Loop):
                 self._start_acting()  # Second, since the update waits for `prepared` sooner.
                 yield batch, step
                 metrics = module.unread_metrics[-1][1]
-                if self._priorities:
-                    self._priorities.update(positions, metrics["errors"].to(positions.device))
+                if self.priorities:
+                    self.turn_to("sampling")
+                    self.priorities.update(positions, metrics["errors"].to(positions.device))
                 metrics.pop("errors", None)
 
     def _draw(self, batches: int) -> Iterator[tuple[torch.Tensor, Batch]]:
         params, size, weights = self.params, self.params.batch_size, None
-        if self._priorities:
-            self._priorities.admit(self.replay.drawable(params.n_step))
-            starts = self._priorities.draw(batches * size, self._sampler)
-            weights = self._priorities.weights(starts.view(-1, size), params.prioritized.beta)
+        if self.priorities:
+            self.priorities.admit(self.replay.drawable(params.n_step))
+            starts = self.priorities.draw(batches * size, self._sampler)
+            weights = self.priorities.weights(starts.view(-1, size), params.prioritized.beta)
             weights = weights.flatten()
         else:
             starts = self.replay.draw(batches * size, params.n_step, self._sampler)
@@ -124,7 +134,7 @@ class OffPolicyLoop(Loop):
         return super().state_dict() | {
             "stream": self.stream.state_dict(),
             "replay": self.replay.state_dict(),
-            "priorities": self._priorities and self._priorities.state_dict(),
+            "priorities": self.priorities and self.priorities.state_dict(),
             "replay_device": self.replay.device.type,
             "sampler": self._sampler.get_state(),
         }
@@ -132,8 +142,8 @@ class OffPolicyLoop(Loop):
     def restore(self, state: dict[str, Any]) -> str | None:
         super().restore(state)
         self.replay.load_state_dict(state["replay"])
-        if self._priorities:
-            self._priorities.load_state_dict(state["priorities"])
+        if self.priorities:
+            self.priorities.load_state_dict(state["priorities"])
         if state["replay_device"] == self.replay.device.type:
             self._sampler.set_state(state["sampler"])
         else:  # Generators of different devices share no state.

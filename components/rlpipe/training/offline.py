@@ -50,8 +50,10 @@ class OfflineLoop(Loop):
         history.env_steps += self._stride
         while history.updates < (history.env_steps - self._warmup_steps) // size:
             history.updates += 1
-            rows = self.rng.integers(self._studied, size=size)
-            yield self.data.lesson(rows, self.device), history.env_steps
+            self.turn_to("sampling")
+            lesson = self.data.lesson(self.rng.integers(self._studied, size=size), self.device)
+            self.turn_to("update")
+            yield lesson, history.env_steps
 
     def cost(self) -> dict[str, int]:
         return {"demonstration_steps": self.data.steps}

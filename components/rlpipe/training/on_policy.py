@@ -10,6 +10,7 @@ from rlpipe.algorithms.base import OnPolicyAlgorithm, Update
 from rlpipe.algorithms.params import OnPolicyParams
 from rlpipe.envs.stream import EnvStream
 from rlpipe.replay.rollout import RolloutBuffer
+from rlpipe.training.hardware import to_device
 from rlpipe.training.history import History
 from rlpipe.training.loop import UNREPEATED, Loop
 
@@ -39,14 +40,17 @@ class OnPolicyLoop(Loop):
         self._memory = self._first_memory = self._blank
 
     def _observations(self) -> Tensor:
-        return torch.from_numpy(self.stream.observations).to(self.device)
+        return to_device(self.stream.observations, self.device)
 
     def advance(self, until: int) -> Iterator[Update]:
+        self.turn_to("acting")
         observations, history = self._observations(), self.history
         with torch.no_grad():
             actions, memory = self.module.decide(observations, self._memory)
             self.stream.send(self.module.network.to_env(actions).cpu().numpy())
+        self.turn_to("environment")
         step, episodes = self.stream.receive()
+        self.turn_to("sampling")
         self._buffer.add(observations, actions, step, memory)
         if episodes and memory.shape[1]:
             memory = memory.masked_fill(torch.from_numpy(step.ended[:, None]).to(self.device), 0)
@@ -56,6 +60,7 @@ class OnPolicyLoop(Loop):
         if len(self._buffer) == self.params.rollout_steps:
             rollout = self._buffer.take(self._first_memory, self._observations())
             self._first_memory = memory
+            self.turn_to("update")
             for batch in self.module.batches(rollout, self.rng):
                 history.updates += 1
                 yield batch, history.env_steps

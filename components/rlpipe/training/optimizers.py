@@ -6,6 +6,16 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.optim import Optimizer
+from torch.optim.adam import adam
+
+_PLAIN_ADAM: dict[str, Any] = {
+    "beta1": 0.9,
+    "beta2": 0.999,
+    "weight_decay": 0,
+    "amsgrad": False,
+    "maximize": False,
+    "fused": True,
+}
 
 
 class _Plain(Optimizer):
@@ -78,11 +88,24 @@ class AdamW(_Plain):
         return rate * mean / square.sqrt().add_(group["epsilon"])
 
 
-def adam(weights: Iterable[Any], lr: float = 1e-3, epsilon: float = 1e-8) -> Optimizer:
-    """Fused Adam. `lr` is for weights whose group has none."""
-    optimizer = torch.optim.Adam(weights, lr, eps=epsilon, fused=True)
-    _start_moments(optimizer)
-    return optimizer
+class Adam(Optimizer):
+    """PyTorch's fused Adam, less the checks that cost a small network more than the step does."""
+
+    def __init__(self, weights: Iterable[Any], lr: float = 1e-3, epsilon: float = 1e-8) -> None:
+        """`lr` is for weights whose group has none."""
+        super().__init__(weights, {"lr": lr, "eps": epsilon})
+        _start_moments(self)
+
+    @torch.no_grad()
+    def step(self, closure: None = None) -> None:  # type: ignore[override]
+        for group in self.param_groups:
+            if weights := [x for x in group["params"] if x.grad is not None]:
+                means, squares, steps = (
+                    [self.state[x][key] for x in weights]
+                    for key in ("exp_avg", "exp_avg_sq", "step")
+                )
+                tensors = weights, [x.grad for x in weights], means, squares, [], steps
+                adam(*tensors, lr=group["lr"], eps=group["eps"], **_PLAIN_ADAM)
 
 
 def _start_moments(optimizer: Optimizer) -> None:

@@ -35,7 +35,8 @@ class TrainParams(Params):
     validation: ValidationParams = Field(default_factory=ValidationParams)
     """Greedy play during training."""
     device: Annotated[str, Field(pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$"), Caseless] = "auto"
-    """`auto` (CUDA if present, else the CPU), `cpu`, `cuda`, `cuda:N` or `mps`."""
+    """`auto` (CUDA if present, else the CPU), `cpu`, `cuda`, `cuda:N` or `mps`. Without `N`,
+    runs that train at once spread over the GPUs."""
     precision: Annotated[Literal["auto", "fp32", "bf16"], Caseless] = "auto"
     """`fp32`, `bf16`, or `auto`: bf16 for conv networks and large MLPs on hardware that has it.
     Weights, heads and losses stay fp32."""
@@ -43,9 +44,12 @@ class TrainParams(Params):
     """Threads for the network, per worker. The count changes the weights, so it never follows
     the machine. Default: 2 for the `nature` encoder, else 1."""
     compile: bool | Literal["auto"] = False
-    """Compile the updates to C++. That takes up to a minute, and needs Linux, `g++`, Python's
-    headers and the CPU; `auto` does so where it can. Default: `auto` for a feed-forward MLP with
+    """On the CPU, compile the updates to C++. That takes up to a minute, and needs Linux, `g++`
+    and Python's headers; `auto` does so where it can. Default: `auto` for a feed-forward MLP with
     20,000 updates or more, else off."""
+    cuda_graphs: bool = True
+    """On a CUDA device, record each update once and replay it. Default: off with an encoder of
+    your own, else on."""
     keep_replay: bool = False
     """Keep the replay and checkpoints of a finished run, so that raising `train.steps` continues
     it."""

@@ -1,7 +1,6 @@
 """What happens between training steps: logging, validation, checkpoints and stopping."""
 
 import math
-import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -106,6 +105,7 @@ class Supervisor:
             enable_model_summary=False,
         )
         self.history.start_clock()
+        self.history.stopwatch.turn_to("logging")
         with closing(self._arena):
             try:
                 self._validate_if_due()
@@ -115,6 +115,7 @@ class Supervisor:
                     self._save()
                 self._log_progress()
                 self._validate(self.history.env_steps)
+                self.history.stopwatch.turn_to(None)
             except (Interrupted, SIGTERMException):  # The latter would exit with status 0.
                 self._save()
                 raise Interrupted(
@@ -136,6 +137,7 @@ class Supervisor:
             events = (before - before % interval + interval for interval in intervals)
             updates = self.history.updates
             yield from self.loop.advance(min(settings.steps, *events))
+            self.history.stopwatch.turn_to("logging")
             if crossed(updates, self.history.updates, FLUSH_EVERY):
                 for optimizer in self.loop.module.own_optimizers:
                     flush_faded(optimizer)
@@ -206,7 +208,7 @@ class Supervisor:
         self._check_losses()
         seeds = [derive_seed(self.spec.seed, Purpose.VALIDATE, i) for i in range(episodes)]
         row: dict[str, float] = {"env_steps": step, "seconds": self.history.seconds}
-        with self._timed("validation"):
+        with self.history.stopwatch.on("validation"):
             self._arena.require_spaces(seeds[0], self.spec.spaces, "train.validation.env")
             policy = self.policy()
             played = self._arena.play(policy, seeds, on_step=lambda _: self.monitor.check_stop())
@@ -222,7 +224,7 @@ class Supervisor:
         if step == self._saved_step:
             return
         self._check_losses()
-        with self._timed("checkpoint"):
+        with self.history.stopwatch.on("checkpoint"):
             policy = self.policy()
             if not all(x.isfinite().all() for x in policy.network.parameters()):
                 raise RlpipeError(f"training diverged: a weight is not finite at step {step:,}")
@@ -237,10 +239,11 @@ class Supervisor:
 
     @contextmanager
     def compiling(self) -> Iterator[None]:
-        if "compile" not in self.history.seconds_in:
+        on_cuda = self.loop.device.type == "cuda"
+        if "compile" not in self.history.stopwatch.seconds and not on_cuda:
             self.monitor.note("Compiling the updates, which takes up to a minute.")
         try:
-            with self._timed("compile"):
+            with self.history.stopwatch.on("compile"):
                 yield
         except Exception as error:
             # Not `Interrupted`, since the middle of a step is no place for a checkpoint.
@@ -248,11 +251,5 @@ class Supervisor:
                 raise RlpipeError("stopped while compiling. The same command carries on.") from None
             raise RlpipeError(
                 f"cannot compile: {type(error).__name__}: {error!s:.2000}\n"
-                "With train.compile: false, training needs no compiler."
+                f"With train.{'cuda_graphs' if on_cuda else 'compile'}: false, nothing is compiled."
             ) from error
-
-    @contextmanager
-    def _timed(self, activity: str) -> Iterator[None]:
-        started = time.perf_counter()
-        yield
-        self.history.seconds_in[activity] += time.perf_counter() - started

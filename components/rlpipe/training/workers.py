@@ -27,6 +27,7 @@ class _Report(NamedTuple):
     episodes: list[tuple[int, float, Episode]]
     """Each with the step at which it ended, and the seconds into the leg."""
     metrics: list[tuple[int, dict[str, float]]]
+    seconds: dict[str, float]
 
 
 class _Job(NamedTuple):
@@ -77,7 +78,10 @@ class WorkerLoop(Loop):
         history, started = self.history, self.history.seconds
         for worker in self._workers:
             worker.ask(until)
+        self.turn_to(None)  # The workers' mean counts instead.
         reports: list[_Report] = replies(self._workers)
+        for activity, seconds in (x for report in reports for x in report.seconds.items()):
+            history.stopwatch.seconds[activity] += seconds / len(reports)
         for step, seconds, episode in sorted(x for report in reports for x in report.episodes):
             history.curve.append((step, round(started + seconds, 3), *episode))
         metrics = sorted((x for report in reports for x in report.metrics), key=lambda x: x[0])
@@ -108,7 +112,8 @@ def _work(job: _Job) -> Server:
 
 def _leg(job: _Job, loop: OnPolicyLoop, until: int) -> _Report:
     history, steps, started = loop.history, job.steps.numpy(), time.monotonic()
-    report = _Report([], [])
+    history.stopwatch.seconds.clear()
+    report = _Report([], [], history.stopwatch.seconds)
     while (total := int(steps.sum())) < until and time.monotonic() - started < _LEG_SECONDS:
         history.env_steps = loop.stream.step = total
         steps[job.index] += loop.stream.count
@@ -118,6 +123,7 @@ def _leg(job: _Job, loop: OnPolicyLoop, until: int) -> _Report:
             episode = Episode(score, int(length), job.own_envs()[int(index)])
             report.episodes.append((int(step), seconds, episode))
         history.curve.clear()
+    loop.turn_to(None)
     for due, metrics in job.module.unread_metrics:
         report.metrics.append((due, {name: float(x) for name, x in metrics.items()}))
     job.module.unread_metrics.clear()

@@ -12,7 +12,7 @@ from rlpipe.compiler import compilable
 from rlpipe.envs.params import Spaces
 from rlpipe.losses.advantages import generalized_advantages
 from rlpipe.replay.rollout import Rollout
-from rlpipe.training.optimizers import RMSProp, adam
+from rlpipe.training.optimizers import Adam, RMSProp
 from rlpipe.training.schedules import lr_factor
 
 
@@ -27,7 +27,7 @@ class A3C(PolicyGradient):
         super().__init__(params, spaces, network, lr_scales)
         self.params = params
         if params.optimizer == "adam":
-            self.own_optimizers = [adam(self.groups)]
+            self.own_optimizers = [Adam(self.groups)]
         else:
             decay, epsilon = params.rmsprop_decay, params.rmsprop_epsilon
             self.own_optimizers = [RMSProp(self.groups, decay, epsilon)]

@@ -9,7 +9,7 @@ from rlpipe.algorithms.bc.network import Imitator
 from rlpipe.algorithms.bc.params import BCParams
 from rlpipe.compiler import compilable
 from rlpipe.envs.params import Spaces
-from rlpipe.training.optimizers import adam, descend
+from rlpipe.training.optimizers import Adam, descend
 from rlpipe.training.schedules import lr_factor
 from rlpipe.transfer.layers import parameter_groups
 
@@ -20,7 +20,7 @@ class BC(OfflineAlgorithm):
     ) -> None:
         super().__init__(params, spaces, network, lr_scales)
         self.params = params
-        self.own_optimizers = [adam(parameter_groups(network, params.lr, lr_scales))]
+        self.own_optimizers = [Adam(parameter_groups(network, params.lr, lr_scales))]
 
     def schedules(self, env_steps: int) -> dict[str, float]:
         return {"lr": self.params.lr * lr_factor(self.params.lr_decay, env_steps)}

@@ -15,6 +15,7 @@ from rlpipe.envs.params import Spaces
 from rlpipe.networks.targets import polyak_update, target_of, tracked_tensors
 from rlpipe.networks.tower import Tower
 from rlpipe.replay.buffer import Batch
+from rlpipe.training.hardware import to_device
 from rlpipe.training.optimizers import descend
 
 M = TypeVar("M", bound=nn.Module)
@@ -57,7 +58,7 @@ class ContinuousAlgorithm(OffPolicyAlgorithm):
         if noise.kind == "ou":
             draw += np.float32(1 - noise.theta) * ~starts[:, None] * self._noise
         self._noise = draw
-        offsets = torch.from_numpy(draw).to(observations.device)
+        offsets = to_device(draw, observations.device)
         return self._noisy_actions(observations, offsets).cpu().numpy()
 
     @compilable

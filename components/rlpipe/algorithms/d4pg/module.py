@@ -14,7 +14,7 @@ from rlpipe.envs.params import Spaces
 from rlpipe.losses.categorical import make_atoms, project
 from rlpipe.losses.td import bootstrap
 from rlpipe.replay.buffer import Batch
-from rlpipe.training.optimizers import adam, descend
+from rlpipe.training.optimizers import Adam, descend
 from rlpipe.transfer.layers import parameter_groups
 
 
@@ -26,8 +26,8 @@ class D4PG(ContinuousAlgorithm):
         self.atoms, self.ranks = (x.to(network.low.device) for x in make_atoms(params))
         self.critic = self.tower(params.atoms, spaces.action_count)
         self.target_actor, self.target_critic = self.follower(network), self.follower(self.critic)
-        self.actor_optimizer = adam(parameter_groups(network, params.actor_lr, lr_scales))
-        self.critic_optimizer = adam(self.critic.parameters(), params.critic_lr)
+        self.actor_optimizer = Adam(parameter_groups(network, params.actor_lr, lr_scales))
+        self.critic_optimizer = Adam(self.critic.parameters(), params.critic_lr)
         self.own_optimizers = [self.critic_optimizer, self.actor_optimizer]
 
     @torch.no_grad()

@@ -14,7 +14,7 @@ from rlpipe.algorithms.ddpg.params import DDPGParams
 from rlpipe.envs.params import Spaces
 from rlpipe.losses.td import bootstrap
 from rlpipe.replay.buffer import Batch
-from rlpipe.training.optimizers import adam, descend
+from rlpipe.training.optimizers import Adam, descend
 from rlpipe.transfer.layers import parameter_groups
 
 
@@ -28,8 +28,8 @@ class DDPG(ContinuousAlgorithm):
         self.critics: Any = nn.ModuleList(towers)
         self.target_actor = self.follower(network)
         self.target_critics: Any = self.follower(self.critics)
-        self.actor_optimizer = adam(parameter_groups(network, params.actor_lr, lr_scales))
-        self.critic_optimizer = adam(self.critics.parameters(), params.critic_lr)
+        self.actor_optimizer = Adam(parameter_groups(network, params.actor_lr, lr_scales))
+        self.critic_optimizer = Adam(self.critics.parameters(), params.critic_lr)
         self.own_optimizers = [self.critic_optimizer, self.actor_optimizer]
 
     def _smoothed(self, actions: Tensor) -> Tensor:

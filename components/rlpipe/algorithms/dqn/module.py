@@ -19,7 +19,7 @@ from rlpipe.losses.categorical import project
 from rlpipe.losses.td import bootstrap, squash, unsquash
 from rlpipe.networks.targets import polyak_update, target_of, tracked_tensors
 from rlpipe.replay.buffer import Batch
-from rlpipe.training.optimizers import AdamW, RMSProp, adam, descend
+from rlpipe.training.optimizers import Adam, AdamW, RMSProp, descend
 from rlpipe.training.schedules import linear, lr_factor, piecewise
 from rlpipe.transfer.layers import parameter_groups
 
@@ -27,7 +27,7 @@ from rlpipe.transfer.layers import parameter_groups
 def make_optimizer(params: DQNParams, groups: list[dict[str, Any]]) -> Optimizer:
     epsilon, weight_decay = params.optimizer_epsilon, params.weight_decay
     if params.optimizer == "adam":
-        return adam(groups, epsilon=epsilon)
+        return Adam(groups, epsilon=epsilon)
     if params.optimizer == "adamw":
         return AdamW(groups, epsilon, weight_decay)
     centred = params.optimizer == "graves"
@@ -74,8 +74,12 @@ class DQN(OffPolicyAlgorithm):
     def explore(
         self, observations: Tensor, starts: np.ndarray, env_steps: int, rng: np.random.Generator
     ) -> np.ndarray:
-        greedy = self.network.act(observations).cpu().numpy()
+        greedy = self._greedy(observations).cpu().numpy()
         return self._explorer.choose(greedy, starts, self.epsilon(env_steps), rng)
+
+    @compilable
+    def _greedy(self, observations: Tensor) -> Tensor:
+        return self.network.act(observations)
 
     def prepare(self, batch: Batch, env_steps: int) -> Tensor:
         if (period := env_steps // self.params.target_every) > self.target_period:

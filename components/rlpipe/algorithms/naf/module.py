@@ -13,7 +13,7 @@ from rlpipe.envs.params import Spaces
 from rlpipe.losses.quadratic import quadratic_advantage
 from rlpipe.losses.td import bootstrap
 from rlpipe.replay.buffer import Batch
-from rlpipe.training.optimizers import adam, descend
+from rlpipe.training.optimizers import Adam, descend
 from rlpipe.transfer.layers import parameter_groups
 
 
@@ -29,7 +29,7 @@ class NAF(ContinuousAlgorithm):
         self.target_value = self.follower(self.value)
         towers = {"params": [*self.value.parameters(), *self.curvature.parameters()]}
         groups = [*parameter_groups(network, params.lr, lr_scales), towers]
-        self.optimizer = adam(groups, params.lr)
+        self.optimizer = Adam(groups, params.lr)
         self.own_optimizers = [self.optimizer]
 
     @torch.no_grad()

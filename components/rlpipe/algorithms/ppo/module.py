@@ -15,7 +15,8 @@ from rlpipe.compiler import compilable
 from rlpipe.envs.params import Spaces
 from rlpipe.losses.advantages import generalized_advantages
 from rlpipe.replay.rollout import Rollout
-from rlpipe.training.optimizers import adam
+from rlpipe.training.hardware import to_device
+from rlpipe.training.optimizers import Adam
 from rlpipe.training.schedules import lr_factor
 
 
@@ -42,7 +43,7 @@ class PPO(PolicyGradient):
     ) -> None:
         super().__init__(params, spaces, network, lr_scales)
         self.params = params
-        self.own_optimizers = [adam(self.groups, epsilon=1e-5)]
+        self.own_optimizers = [Adam(self.groups, epsilon=1e-5)]
 
     @torch.no_grad()
     def _sequences(self, rollout: Rollout) -> Sequences:
@@ -71,7 +72,7 @@ class PPO(PolicyGradient):
         length, count = sequences.ended.shape
         parts = -(-count // (self.params.batch_size // length))
         for _ in range(self.params.epochs):
-            order = torch.from_numpy(rng.permutation(count)).to(rollout.reward.device)
+            order = to_device(rng.permutation(count), rollout.reward.device)
             yield from ((sequences, chosen) for chosen in order.tensor_split(parts))
 
     def update(self, batch: tuple[Sequences, Tensor], env_steps: int) -> Metrics:

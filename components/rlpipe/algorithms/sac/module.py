@@ -17,7 +17,7 @@ from rlpipe.losses.td import bootstrap
 from rlpipe.networks.targets import polyak_update, target_of, tracked_tensors
 from rlpipe.networks.tower import Tower
 from rlpipe.replay.buffer import Batch
-from rlpipe.training.optimizers import adam, descend
+from rlpipe.training.optimizers import Adam, descend
 from rlpipe.transfer.layers import parameter_groups
 
 
@@ -43,8 +43,8 @@ class SAC(OffPolicyAlgorithm):
         groups = parameter_groups(network, params.lr, lr_scales)
         if params.learn_temperature:
             groups.append({"params": [self.log_temperature]})
-        self.actor_optimizer = adam(groups, params.lr)
-        self.critic_optimizer = adam(self.critics.parameters(), params.lr)
+        self.actor_optimizer = Adam(groups, params.lr)
+        self.critic_optimizer = Adam(self.critics.parameters(), params.lr)
         self.own_optimizers = [self.critic_optimizer, self.actor_optimizer]
 
     def explore(
