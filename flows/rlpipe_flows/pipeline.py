@@ -46,6 +46,7 @@ class _Schedule:
         self.project, self.runner = project, runner
         self.stages = Graph(project).stages
         self.futures: dict[str, PrefectFuture[Any]] = {}
+        self._changed: set[str] | None = None
         self.downstream: dict[str, set[str]] = {stage.name: set() for stage in self.stages}
         for stage in reversed(self.stages):
             for name in stage.upstream:
@@ -61,9 +62,11 @@ class _Schedule:
         stages = [stage for stage in stages if stage.name not in self.futures]
         stale = {stage.name for stage in stages}
         if ask_dvc:
-            stale &= json.loads(call_dvc(self.project, "status", "--json").splitlines()[-1]).keys()
+            stale &= self._changed_stages()
         for name in list(stale):
             stale |= self.downstream[name]
+        if stale:
+            self._changed = None
         demands = self._demands() if "resolve" in self.futures else {}
         for stage in stages:
             job = stage.job()
@@ -86,6 +89,13 @@ class _Schedule:
         if not all(state.is_completed() for state in states.values()):
             failed = [name for name, x in states.items() if x.is_failed() or x.is_crashed()]
             raise RlpipeError(f"failed: {', '.join(failed)}. What finished is kept.")
+
+    def _changed_stages(self) -> set[str]:
+        """DVC's answer holds until a stage runs."""
+        if self._changed is None:
+            status = call_dvc(self.project, "status", "--json").splitlines()[-1]
+            self._changed = set(json.loads(status))
+        return self._changed
 
     def _demands(self) -> dict[str, tuple[int, int]]:
         """Cores and memory for training each run."""
