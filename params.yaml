@@ -6,57 +6,62 @@ run:                                  # what `dvc repro` builds
 experiments:                          # the catalogue; `rlpipe run NAME` builds any of them
   pong:
     env: {id: ALE/Pong-v5, count: 16, atari: {size: 42, sticky: 0.0}}
-    agent:
-      algorithm: dqn
-      lr: 1.0e-3
-      target_every: 1000
-      epsilon_hold: 1
-      action_gap: 0
-      prioritized: {alpha: 0}
-      replay_capacity: 80000
-      lr_decay: {start: 230000}
-    warmup: {steps: 10000}
-    train: {steps: 350000, checkpoint_every: 50000, validation: {every: 50000}}
+    agent: {algorithm: dqn, epsilon_steps: 20000, epsilon_hold: 1}
+    warmup: {steps: 5000}
+    train: {steps: 220000, validation: {every: 20000, episodes: 2}}
     evaluate: {episodes: 30}
 
   pong_mirrored:
     extends: pong
     env: {variant: mirrored}
 
+  pong_sticky:
+    extends: pong
+    env: {atari: {sticky: 0.25}}
+    train: {steps: 1000000, validation: {every: 200000, episodes: 4}}
+
   pong_short:                         # the targets of the transfer studies in docs/benchmarks.md
     extends: pong
     agent:
-      prioritized: {alpha: 0.5}
-      epsilon_steps: 20000
-      target_every: 500
+      network: {encoder: compact}
+      lr: 1.0e-3
+      action_gap: 0
+      replay_capacity: 80000
       lr_decay: {start: 70000}
-    train: {steps: 100000, validation: {every: 10000, episodes: 2}}
+    warmup: {steps: 10000}
+    train: {steps: 100000, checkpoint_every: 50000, validation: {every: 10000}}
     evaluate: {episodes: 6, threshold: 15}
 
   pong_short_mirrored: {extends: pong_short, env: {variant: mirrored}, evaluate: {threshold: 0}}
 
   pong_bc:                            # first: rlpipe record pong demos/pong --epsilon 0.02
     env: {id: ALE/Pong-v5, count: 16, atari: {size: 42, sticky: 0.0}}
-    agent: {algorithm: bc, dataset: demos/pong, gamma: 0.98}
+    agent: {algorithm: bc, network: {encoder: compact}, dataset: demos/pong, gamma: 0.98}
     train: {steps: 400000, validation: {every: 200000}}
 
   pong_ppo:
     env: {id: ALE/Pong-v5, count: 16, atari: {size: 42, sticky: 0.0}}
-    agent: {algorithm: ppo, rollout_steps: 64, epochs: 3, gamma: 0.98, gae_lambda: 0.9}
+    agent:
+      algorithm: ppo
+      network: {encoder: compact}
+      rollout_steps: 64
+      epochs: 3
+      gamma: 0.98
+      gae_lambda: 0.9
     train: {steps: 1200000}
 
   pong_a3c:
     env: {id: ALE/Pong-v5, count: 16, atari: {size: 42, sticky: 0.0}}
-    agent: {algorithm: a3c, workers: 2, lstm: 256, gamma: 0.98}
+    agent: {algorithm: a3c, network: {encoder: compact}, workers: 2, lstm: 256, gamma: 0.98}
     train: {steps: 1500000}
 
   breakout:                           # this and `freeway` keep DQN's defaults for Atari
     env: {id: ALE/Breakout-v5, atari: {size: 42, sticky: 0.0}}
     agent: {algorithm: dqn}
-    train: {steps: 650000, validation: {episodes: 0}}
+    train: {steps: 1000000, validation: {episodes: 0}}
     evaluate: {epsilon: 0.001}        # a greedy policy may never serve the next ball
 
-  freeway: {extends: breakout, env: {id: ALE/Freeway-v5}, train: {steps: 120000}}
+  freeway: {extends: breakout, env: {id: ALE/Freeway-v5}, train: {steps: 200000}}
 
   cartpole:
     env: {id: CartPole-v1}

@@ -24,7 +24,7 @@ _PATIENCE = 10  # The peer is cut off at this many times our seconds.
 
 
 def ours(project: Scratch, name: str, seed: int) -> float:
-    """In a new project. All that `dvc repro` spends outside the training loop counts as start-up."""
+    """In a new project. All that DVC spends outside the training loop counts as start-up."""
     project.init(only({name: shipped(name)}, seeds=(seed,)))
     started = time.perf_counter()
     project.call("dvc", "repro", "train")

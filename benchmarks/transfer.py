@@ -19,8 +19,8 @@ STUDIES = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="the project to make, or to carry on with")
-    parser.add_argument("pong", type=Path, help="a policy for Pong at 42x42")
-    parser.add_argument("breakout", type=Path, help="a policy for Breakout at 42x42")
+    parser.add_argument("pong", type=Path, help="a `compact` policy for Pong at 42x42")
+    parser.add_argument("breakout", type=Path, help="likewise for Breakout")
     parser.add_argument("--studies", nargs="+", choices=STUDIES, default=list(STUDIES))
     arguments = parser.parse_args()
 

@@ -26,7 +26,7 @@ def test_compiled_training_matches_eager_and_resumes_bit_identically(lab):
 
 
 def test_a_trace_follows_changed_weights_and_scalars(monkeypatch):
-    monkeypatch.setattr("torch._inductor.compile", lambda graph, *_: graph.forward)
+    monkeypatch.setattr("torch._inductor.standalone_compile", lambda graph, *_, **__: graph.forward)
 
     class Owner:
         layer = Dense(1, 1, "none").requires_grad_(False)  # It caches its weight's cast.
@@ -54,6 +54,6 @@ def test_only_long_runs_compile_by_default_and_a_missing_compiler_is_named(lab, 
 
 
 def test_a_failing_compiler_names_the_way_out(lab, monkeypatch):
-    monkeypatch.setattr("torch._inductor.compile", lambda *_: 1 / 0)
+    monkeypatch.setattr("torch._inductor.standalone_compile", lambda *_, **__: 1 / 0)
     with pytest.raises(RlpipeError, match=r"(?s)ZeroDivisionError.*train.compile: false"):
         lab.single("CartPole-v1", train={"compile": True}).train()

@@ -151,7 +151,8 @@ def test_a_traced_update_does_what_the_eager_one_does(lab, monkeypatch, algorith
     # test_compiler.py adds Inductor, which takes too long to run for every algorithm.
     graphs = []
     monkeypatch.setattr(
-        "torch._inductor.compile", lambda x, *_: graphs.append(x) or without_grad(x)
+        "torch._inductor.standalone_compile",
+        lambda x, *_, **__: graphs.append(x) or without_grad(x),
     )
     eager, traced = (
         study_of(

@@ -42,7 +42,7 @@ def test_draws_follow_a_plain_dictionary(size, seed):
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
 def test_compiled_priorities_draw_the_same(monkeypatch, device):
-    monkeypatch.setattr("torch._inductor.compile", lambda graph, *_: graph.forward)
+    monkeypatch.setattr("torch._inductor.standalone_compile", lambda graph, *_, **__: graph.forward)
     courses = []
     for backend in (None, to_cpp if device == "cpu" else to_cuda_graph):
         priorities, generator = Priorities(700, 1, torch.device(device)), torch.Generator(device)

@@ -24,7 +24,8 @@ class AgentParams(Params):
 
     def defaults(self, env: EnvParams, spaces: Spaces, steps: int) -> Json:
         """Defaults for a run of `steps` steps on a probed environment."""
-        return {"network": network_defaults(self.network, spaces), "clip_rewards": bool(env.atari)}
+        atari = bool(env.atari)
+        return {"network": network_defaults(self.network, spaces, atari), "clip_rewards": atari}
 
     def misfits(self, env: EnvParams, spaces: Spaces) -> list[str]:
         """Why these settings cannot work on this environment, as `key: reason`."""

@@ -1,6 +1,6 @@
 """Sending each call of a `compilable` method to a variant made for its arguments."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, cast
 
@@ -48,10 +48,10 @@ class Compiler:
         self, function: Callable[..., Any], arguments: tuple[Any, ...], tensors: list[Tensor]
     ) -> Callable[[list[Tensor]], Any]:
         assert self.backend
-        structure: Any = None
+        rebuild: Any = None
 
         def flat(inputs: list[Tensor]) -> list[Tensor]:
-            nonlocal structure
+            nonlocal rebuild
             remaining = iter(inputs)
 
             def replace(value: Any) -> Any:
@@ -60,8 +60,8 @@ class Compiler:
                 tensor = next(remaining)
                 return (lambda: tensor) if callable(value) else tensor
 
-            result = function(*pytree.tree_map(replace, arguments))
-            outputs, structure = pytree.tree_flatten(result)
+            outputs: list[Tensor] = []
+            rebuild = _take_apart(function(*pytree.tree_map(replace, arguments)), outputs)
             return outputs
 
         self._compiling = True
@@ -69,7 +69,7 @@ class Compiler:
             compiled = self.backend(flat, tensors)
         finally:
             self._compiling = False
-        return lambda inputs: structure.unflatten(compiled(inputs))
+        return lambda inputs: rebuild(iter(compiled(inputs)))
 
 
 def _signature(value: Any, tensors: list[Tensor]) -> Hashable:
@@ -82,3 +82,19 @@ def _signature(value: Any, tensors: list[Tensor]) -> Hashable:
     if isinstance(value, Scalar):
         return _signature(torch.tensor(value), tensors)
     return _signature(value(), tensors) if callable(value) else value
+
+
+def _take_apart(result: Any, tensors: list[Tensor]) -> Callable[[Iterator[Tensor]], Any]:
+    """Collects the tensors, and returns what puts others in their place. `pytree` would take as
+    long over that as a small network's pass does.
+    """
+    if isinstance(result, Tensor):
+        tensors.append(result)
+        return next
+    if isinstance(result, dict):
+        entries = [(key, _take_apart(x, tensors)) for key, x in result.items()]
+        return lambda new: {key: part(new) for key, part in entries}
+    if isinstance(result, tuple | list):
+        parts, make = [_take_apart(x, tensors) for x in result], getattr(result, "_make", tuple)
+        return lambda new: make([part(new) for part in parts])
+    return lambda _: result

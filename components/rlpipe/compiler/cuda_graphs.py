@@ -1,5 +1,6 @@
 """Recording a whole update as a CUDA graph, whose hundreds of kernels then start with one call."""
 
+import gc
 from functools import cache
 
 import torch
@@ -20,17 +21,17 @@ def to_cuda_graph(function: Flat, inputs: list[Tensor]) -> Flat:
     # A graph reads and writes fixed addresses, so inputs are copied in and outputs out.
     slots = [x.to(device, copy=True) for x in inputs]
     graph, stream = torch.cuda.CUDAGraph(), _side_stream(device)
+    gc.collect()  # Freeing an earlier run's graph later would take this one's workspace along.
     torch.cuda.synchronize()
     with torch.cuda.stream(stream), Undo(device):
         function(slots)  # Libraries choose their kernels and take their workspaces.
     with torch.cuda.graph(graph, stream=stream):
-        outputs = function(slots)
-    outputs = [x if x is None else x.detach() for x in outputs]
+        outputs = [x.detach() for x in function(slots)]
 
     def replay(inputs: list[Tensor]) -> list[Tensor]:
         for slot, value in zip(slots, inputs, strict=True):
             slot.copy_(value, non_blocking=True)
         graph.replay()
-        return [x if x is None else x.clone() for x in outputs]
+        return [x.clone() for x in outputs]
 
     return replay

@@ -18,10 +18,14 @@ _OPTIONS = {
     "fallback_random": True,  # Draws then come from the generator that checkpoints hold.
     "pattern_matcher": False,  # It would hand biases back to a slower `addmm`.
 }
+_SETTINGS: dict[str, Any] = {
+    "dynamic_shapes": "from_example_inputs",
+    "options": {"config_patches": _OPTIONS},
+}
 
 
 def to_cpp(function: Flat, inputs: list[Tensor]) -> Flat:
-    from torch._inductor import compile as inductor
+    from torch._inductor import standalone_compile  # Unlike `compile`, it uses Inductor's caches.
     from torch.fx.experimental.proxy_tensor import make_fx
 
     from rlpipe.compiler.decompositions import DECOMPOSITIONS
@@ -36,7 +40,7 @@ def to_cpp(function: Flat, inputs: list[Tensor]) -> Flat:
     torch.use_deterministic_algorithms(True)  # Or threads would scatter with atomic adds.
     try:
         with torch.no_grad():
-            compiled: Any = inductor(graph, [*state, *examples], _OPTIONS)
+            compiled: Any = standalone_compile(graph, [*state, *examples], **_SETTINGS)
     finally:
         torch.use_deterministic_algorithms(deterministic)
     return lambda inputs: compiled(*state, *inputs)

@@ -16,6 +16,7 @@ from rlpipe.plugins import find_class
 CONVOLUTIONS: dict[str, tuple[tuple[int, int, int], ...]] = {
     "nature": ((32, 8, 4), (64, 4, 2), (64, 3, 1)),  # Mnih et al. 2015
     "compact": ((16, 4, 2), (32, 4, 2), (32, 3, 1)),
+    "light": ((16, 6, 3), (32, 3, 2), (32, 3, 1)),
     "mlp": (),
 }
 

@@ -8,19 +8,20 @@ from pydantic import AfterValidator, Field, JsonValue
 from rlpipe.envs.params import Spaces
 from rlpipe.params import REFERENCE, Caseless, Json, Params, Positive, Whole
 
-_LEAST_SIDE = {"nature": 36, "compact": 18}
+_LEAST_SIDE = {"nature": 36, "compact": 18, "light": 24}
 
 
 def _known_encoder(name: str) -> str:
-    if not (name in (*_LEAST_SIDE, "mlp") or re.fullmatch(REFERENCE, name)):
-        raise ValueError(f"should be nature, compact, mlp or my_module:MyClass; got '{name}'")
+    if not (name in (known := (*_LEAST_SIDE, "mlp")) or re.fullmatch(REFERENCE, name)):
+        raise ValueError(f"should be {', '.join(known)} or my_module:MyClass; got '{name}'")
     return name
 
 
 class NetworkParams(Params):
     encoder: Annotated[str, Caseless, AfterValidator(_known_encoder)] = "mlp"
-    """`nature` or `compact` conv layers, `mlp` for none, or `my_module:MyClass`. Default: `nature`
-    for images of 64 pixels a side or more, `compact` from 18, else `mlp`."""
+    """`nature`, `compact` or `light` conv layers, `mlp` for none, or `my_module:MyClass`. Default:
+    `nature` for images of 64 pixels a side or more, `light` for Atari from 24, `compact` for other
+    images from 18, else `mlp`."""
     encoder_kwargs: dict[str, JsonValue] = Field(default_factory=dict)
     """Keyword arguments for an encoder of your own."""
     hidden: Annotated[
@@ -39,9 +40,11 @@ class NetworkParams(Params):
     vectors stay as they are."""
 
 
-def network_defaults(chosen: NetworkParams, spaces: Spaces) -> Json:
+def network_defaults(chosen: NetworkParams, spaces: Spaces, atari: bool) -> Json:
     side = min(spaces.picture[1:]) if spaces.picture else 0
     fitting = "nature" if side >= 64 else "compact" if side >= 18 else "mlp"
+    if atari and _LEAST_SIDE["light"] <= side < 64:
+        fitting = "light"
     encoder = chosen.chosen().get("encoder", fitting)
     hidden = {"nature": [512], "mlp": [128, 128]}.get(encoder, [256])
     return {"encoder": encoder, "hidden": hidden}

@@ -17,7 +17,7 @@ from rlpipe.params import Json
 from rlpipe.training.params import TrainParams
 
 _HEAVY_PRODUCTS = 1 << 23  # Per pass of a batch: two layers of 256 at a batch of 128.
-_CONVOLVING = ("nature", "compact")
+_CONVOLVING = ("nature", "compact", "light")
 _REPLAY_SHARE = 0.7  # Of a GPU's free memory; the rest is for networks and batches.
 
 

@@ -72,8 +72,12 @@ UNREPEATED = "The environments did not repeat themselves from their seeds"
 
 
 def _match_layouts(optimizer: torch.optim.Optimizer) -> None:
-    """Fused optimisers walk raw memory, so moments must be laid out like their parameters."""
+    """Fused optimisers walk raw memory, so moments must be laid out like their parameters, and
+    step counts be beside them.
+    """
     for parameter, state in optimizer.state.items():
         for key, value in state.items():
-            if torch.is_tensor(value) and value.shape == parameter.shape:
-                state[key] = torch.empty_like(parameter).copy_(value)
+            if torch.is_tensor(value):
+                alike = value.shape == parameter.shape
+                moved = value.to(parameter.device)
+                state[key] = torch.empty_like(parameter).copy_(moved) if alike else moved

@@ -30,7 +30,7 @@ class DQNParams(AtomParams, OffPolicyParams):
     """`adam`, `rmsprop`, either with decoupled weight decay (`adamw`, `rmspropw`), or `graves`, the
     centred RMSProp of the Nature paper."""
     lr: Positive = 1e-3
-    """The learning rate. Default: 5e-4 for images, else 1e-3."""
+    """The learning rate. Default: 5e-4 for images, except with the `light` encoder; else 1e-3."""
     lr_schedule: list[tuple[Steps, Positive]] = Field(default_factory=list)
     """Pairs `[step, rate]`: from that step on, that rate takes the place of `lr`."""
     lr_decay: DecayParams = Field(default_factory=DecayParams)
@@ -108,7 +108,8 @@ class DQNParams(AtomParams, OffPolicyParams):
         else:
             defaults |= self.lr_decay.defaults(steps)
         if spaces.picture:
-            defaults |= {"lr": 5e-4, "updates_per_step": 1 / 16, "target_every": 2000}
+            lr = 1e-3 if defaults["network"]["encoder"] == "light" else 5e-4
+            defaults |= {"lr": lr, "updates_per_step": 1 / 16, "target_every": 2000}
         if env.atari:
             defaults |= _FOR_ATARI | {"action_gap": 0 if self.distributional else 0.8}
         else:
