@@ -20,8 +20,9 @@ docs: $(VENV)/installed
 	$(VENV)/bin/python docs/generate.py
 
 bench: $(VENV)/installed
-	$(VENV)/bin/pip install --quiet --constraint constraints.txt --editable '.[bench]'
+	$(VENV)/bin/pip install --quiet --constraint constraints.txt --editable '.[bench,mujoco]'
 	$(VENV)/bin/python benchmarks/speed.py
+	$(VENV)/bin/python benchmarks/overhead.py
 
 $(VENV)/installed: pyproject.toml constraints.txt
 	test -d $(VENV) || $(PYTHON) -m venv $(VENV)

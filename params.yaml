@@ -8,7 +8,7 @@ experiments:                          # the catalogue; `rlpipe run NAME` builds 
     env: {id: ALE/Pong-v5, count: 16, atari: {size: 42, sticky: 0.0}}
     agent: {algorithm: dqn, epsilon_steps: 20000, epsilon_hold: 1}
     warmup: {steps: 5000}
-    train: {steps: 220000, validation: {every: 20000, episodes: 2}}
+    train: {steps: 200000, validation: {every: 20000, episodes: 2}}
     evaluate: {episodes: 30}
 
   pong_mirrored:
@@ -18,13 +18,14 @@ experiments:                          # the catalogue; `rlpipe run NAME` builds 
   pong_sticky:
     extends: pong
     env: {atari: {sticky: 0.25}}
-    train: {steps: 1000000, validation: {every: 200000, episodes: 4}}
+    train: {steps: 600000, validation: {every: 150000, episodes: 4}}
 
   pong_short:                         # the targets of the transfer studies in docs/benchmarks.md
     extends: pong
     agent:
       network: {encoder: compact}
       lr: 1.0e-3
+      weight_decay: 0
       action_gap: 0
       replay_capacity: 80000
       lr_decay: {start: 70000}
@@ -58,10 +59,10 @@ experiments:                          # the catalogue; `rlpipe run NAME` builds 
   breakout:                           # this and `freeway` keep DQN's defaults for Atari
     env: {id: ALE/Breakout-v5, atari: {size: 42, sticky: 0.0}}
     agent: {algorithm: dqn}
-    train: {steps: 1000000, validation: {episodes: 0}}
+    train: {steps: 450000, validation: {episodes: 0}}
     evaluate: {epsilon: 0.001}        # a greedy policy may never serve the next ball
 
-  freeway: {extends: breakout, env: {id: ALE/Freeway-v5}, train: {steps: 200000}}
+  freeway: {extends: breakout, env: {id: ALE/Freeway-v5}, train: {steps: 140000}}
 
   cartpole:
     env: {id: CartPole-v1}
@@ -88,7 +89,7 @@ experiments:                          # the catalogue; `rlpipe run NAME` builds 
     train: {steps: 60000}
     evaluate: {episodes: 100}
 
-  reacher:                            # this and `cheetah` need the extra `mujoco`
+  reacher:                            # this and the cheetahs need the extra `mujoco`
     env: {id: Reacher-v5}
     agent: {algorithm: ddpg}
     train: {steps: 100000}
@@ -103,6 +104,19 @@ experiments:                          # the catalogue; `rlpipe run NAME` builds 
     warmup: {steps: 10000}
     train: {steps: 300000}
     evaluate: {episodes: 100}
+
+  breakout_large:                     # this and the next suit a GPU with 16 cores or more
+    env: {id: ALE/Breakout-v5, count: 64}
+    agent: {algorithm: dqn, gamma: 0.99, lr: 2.5e-4, batch_size: 256, replay_capacity: 1000000}
+    warmup: {steps: 50000}
+    train: {steps: 10000000, checkpoint_every: 500000}
+    evaluate: {epsilon: 0.001}
+
+  cheetah_large:
+    env: {id: HalfCheetah-v5, count: 16}
+    agent: {algorithm: sac, network: {hidden: [512, 512]}, batch_size: 1024, n_step: 1}
+    warmup: {steps: 10000}
+    train: {steps: 2000000}
 
   unity_reacher:                      # Udacity's builds; first `rlpipe unity`, and set `build`
     env:

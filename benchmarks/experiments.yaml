@@ -6,6 +6,7 @@ dqn_compact:
     network: {encoder: compact, hidden: [256]}
     batch_size: 128
     updates_per_step: 0.0625
+    weight_decay: 0
     epsilon_steps: 2000
     epsilon_hold: 1
     action_gap: 0

@@ -140,7 +140,7 @@ def test_a_piecewise_learning_rate_is_all_that_changes_it(lab):
 @pytest.mark.parametrize(
     ("agent", "message"),
     [
-        ({"weight_decay": 1e-5}, "needs the optimizer adamw or rmspropw"),
+        ({"optimizer": "rmsprop", "weight_decay": 1e-5}, "needs the optimizer adam, adamw or"),
         ({"optimizer": "adamw", "weight_decay": 0.01}, "would erase the network"),
         ({"momentum": 0.9}, "is for RMSProp"),
         ({"atoms": 51}, "needs `distributional: true`"),
@@ -185,3 +185,11 @@ def test_dueling_head_by_hand():
     head = QHead(1, 2, dueling=True)
     head.load_state_dict({"weight": torch.tensor([[1.0], [3.0], [10.0]]), "bias": torch.zeros(3)})
     assert head(torch.ones(1, 1)).tolist() == [[9, 11]]
+
+
+def test_weights_decay_on_atari_with_the_rate_unless_an_optimiser_is_named(lab):
+    decays = [
+        lab.single("ALE/Pong-v5", agent=agent).spec("train").agent["weight_decay"]
+        for agent in ({}, {"lr": 1e-4}, {"optimizer": "adam"})
+    ]
+    assert decays == pytest.approx([5e-5, 1e-5, 0])

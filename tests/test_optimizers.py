@@ -13,13 +13,14 @@ EPSILON, DECAY, SHRINK = 0.01, 0.95, 1e-3
 STEPS = [(0.3, 0.1), (-0.02, 0.1), (1.5, 0.05), (0.0, 0.05), (0.04, 0.01)]  # Gradient and rate.
 
 
-def adam(weight, decoupled):
+def adam(weight, early_epsilon, shrink=0):
     mean = square = 0
     for t, (gradient, lr) in enumerate(STEPS, 1):
         mean, square = 0.9 * mean + 0.1 * gradient, 0.999 * square + 0.001 * gradient**2
-        if decoupled:
+        weight -= shrink * weight
+        if early_epsilon:
             rate = lr * sqrt(1 - 0.999**t) / (1 - 0.9**t)
-            weight -= SHRINK * weight + rate * mean / (sqrt(square) + EPSILON)
+            weight -= rate * mean / (sqrt(square) + EPSILON)
         else:
             weight -= lr * mean / (1 - 0.9**t) / (sqrt(square / (1 - 0.999**t)) + EPSILON)
     return weight
@@ -47,7 +48,8 @@ def graves(weight):
     ("settings", "expected"),
     [
         ({"optimizer": "adam"}, adam(2, False)),
-        ({"optimizer": "adamw", "weight_decay": SHRINK}, adam(2, True)),
+        ({"optimizer": "adamw", "weight_decay": SHRINK}, adam(2, True, SHRINK)),
+        ({"optimizer": "adam", "weight_decay": SHRINK}, adam(2, False, SHRINK)),
         ({"optimizer": "rmsprop"}, rmsprop(2)),
         ({"optimizer": "rmsprop", "momentum": 0.9}, rmsprop(2, 0.9)),
         ({"optimizer": "rmspropw", "weight_decay": SHRINK}, rmsprop(2, shrink=SHRINK)),

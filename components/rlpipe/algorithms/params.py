@@ -76,7 +76,7 @@ class OffPolicyParams(AgentParams):
     """The settings that the off-policy loop reads."""
 
     replay_capacity: Steps = 100_000
-    """Frames in the replay: one per step, and one more per episode. Default: 160,000 for Atari,
+    """Frames in the replay: one per step, and one more per episode. Default: 400,000 for Atari,
     1,000,000 for continuous actions without images, else 100,000."""
     batch_size: Annotated[Whole, Field(ge=1, le=65536)] = 128
     """Transitions per update."""
@@ -94,7 +94,7 @@ class OffPolicyParams(AgentParams):
     def defaults(self, env: EnvParams, spaces: Spaces, steps: int) -> Json:
         defaults = super().defaults(env, spaces, steps)
         if env.atari:
-            defaults |= {"replay_capacity": 160_000, "life_ends": True}
+            defaults |= {"replay_capacity": 400_000, "life_ends": True}
         elif spaces.action_kind == "continuous" and not spaces.picture:
             defaults["replay_capacity"] = 1_000_000
         return defaults

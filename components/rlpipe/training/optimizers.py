@@ -18,12 +18,21 @@ _PLAIN_ADAM: dict[str, Any] = {
 }
 
 
-class _Plain(Optimizer):
-    """Moves each weight against its `change`.
+def _decayed(group: dict[str, Any]) -> list[Tensor]:
+    """The group's weights that have a gradient, after their decay.
 
     As in TensorFlow 1, `weight_decay` is the share of a weight that an update removes, whatever the
     learning rate. A transfer's `lr_scale` slows it too.
     """
+    weights = [x for x in group["params"] if x.grad is not None]
+    if weights and group["weight_decay"]:
+        share = group["weight_decay"] * group.get("lr_scale", 1)
+        torch._foreach_sub_(weights, weights, alpha=share)
+    return weights
+
+
+class _Plain(Optimizer):
+    """Moves each weight against its `change`."""
 
     def change(self, gradient: Tensor, state: dict[str, Tensor], group: dict[str, Any]) -> Tensor:
         raise NotImplementedError
@@ -31,9 +40,8 @@ class _Plain(Optimizer):
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
         for group in self.param_groups:
-            for weight in (x for x in group["params"] if x.grad is not None):
-                if group["weight_decay"]:
-                    weight.sub_(weight, alpha=group["weight_decay"] * group.get("lr_scale", 1))
+            for weight in _decayed(group):
+                assert weight.grad is not None
                 weight.sub_(self.change(weight.grad, self.state[weight], group))
 
 
@@ -91,20 +99,26 @@ class AdamW(_Plain):
 class Adam(Optimizer):
     """PyTorch's fused Adam, less the checks that cost a small network more than the step does."""
 
-    def __init__(self, weights: Iterable[Any], lr: float = 1e-3, epsilon: float = 1e-8) -> None:
+    def __init__(
+        self,
+        weights: Iterable[Any],
+        lr: float = 1e-3,
+        epsilon: float = 1e-8,
+        weight_decay: float = 0,
+    ) -> None:
         """`lr` is for weights whose group has none."""
-        super().__init__(weights, {"lr": lr, "eps": epsilon})
+        super().__init__(weights, {"lr": lr, "eps": epsilon, "weight_decay": weight_decay})
         _start_moments(self)
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
         for group in self.param_groups:
-            if weights := [x for x in group["params"] if x.grad is not None]:
+            if weights := _decayed(group):
                 means, squares, steps = (
                     [self.state[x][key] for x in weights]
                     for key in ("exp_avg", "exp_avg_sq", "step")
                 )
-                tensors = weights, [x.grad for x in weights], means, squares, [], steps
+                tensors: Any = weights, [x.grad for x in weights], means, squares, [], steps
                 adam(*tensors, lr=group["lr"], eps=group["eps"], **_PLAIN_ADAM)
 
 

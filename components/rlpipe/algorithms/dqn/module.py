@@ -27,7 +27,7 @@ from rlpipe.transfer.layers import parameter_groups
 def make_optimizer(params: DQNParams, groups: list[dict[str, Any]]) -> Optimizer:
     epsilon, weight_decay = params.optimizer_epsilon, params.weight_decay
     if params.optimizer == "adam":
-        return Adam(groups, epsilon=epsilon)
+        return Adam(groups, epsilon=epsilon, weight_decay=weight_decay)
     if params.optimizer == "adamw":
         return AdamW(groups, epsilon, weight_decay)
     centred = params.optimizer == "graves"

@@ -11,6 +11,7 @@ from rlpipe.losses.params import AtomParams
 from rlpipe.params import Caseless, Fraction, Json, Positive, Real, Steps, Whole
 
 _DECAYING = ("adamw", "rmspropw")
+_MOST_DECAY = 1e-3
 _FOR_ATARI = {
     "gamma": 0.98,
     "huber_threshold": 1,
@@ -43,7 +44,8 @@ class DQNParams(AtomParams, OffPolicyParams):
     """RMSProp's momentum."""
     weight_decay: Annotated[Real, Field(ge=0)] = 0.0
     """Share of each weight that an update removes: PyTorch's `weight_decay` times the learning
-    rate. Default: 1e-5 for `adamw` and `rmspropw`, else 0."""
+    rate. Default: 1e-5 for `adamw` and `rmspropw`, a tenth of `lr` on Atari unless `optimizer` is
+    given, else 0."""
     max_grad_norm: Positive | None = None
     """Gradients are scaled down to this global norm."""
     head_only_steps: Annotated[Whole, Field(ge=0)] = 0
@@ -94,7 +96,7 @@ class DQNParams(AtomParams, OffPolicyParams):
     @field_validator("weight_decay")
     @classmethod
     def _a_share(cls, decay: float) -> float:
-        if decay > 1e-3:
+        if decay > _MOST_DECAY:
             raise ValueError(
                 f"removing {decay:g} of each weight per update would erase the network, and the "
                 "limit is 0.001. Multiply a value from PyTorch by the learning rate."
@@ -112,6 +114,9 @@ class DQNParams(AtomParams, OffPolicyParams):
             defaults |= {"lr": lr, "updates_per_step": 1 / 16, "target_every": 2000}
         if env.atari:
             defaults |= _FOR_ATARI | {"action_gap": 0 if self.distributional else 0.8}
+            if "optimizer" not in self.model_fields_set:
+                rate = (defaults | self.chosen())["lr"]
+                defaults["weight_decay"] = min(rate / 10, _MOST_DECAY)
         else:
             defaults["epsilon_steps"] = max(1, steps // 5)
         if self.tau < 1:
@@ -124,8 +129,8 @@ class DQNParams(AtomParams, OffPolicyParams):
 
     def misfits(self, env: EnvParams, spaces: Spaces) -> list[str]:
         problems = super().misfits(env, spaces) + self.lr_decay.misfits() + self.atom_misfits()
-        if self.weight_decay and self.optimizer not in _DECAYING:
-            problems.append(f"weight_decay: needs the optimizer {' or '.join(_DECAYING)}")
+        if self.weight_decay and self.optimizer not in ("adam", *_DECAYING):
+            problems.append(f"weight_decay: needs the optimizer adam, {' or '.join(_DECAYING)}")
         if self.momentum and self.optimizer.startswith("adam"):
             problems.append(f"momentum: is for RMSProp, and the optimizer is {self.optimizer}")
         if self.distributional and self.transformed_bellman:
