@@ -237,11 +237,13 @@ def replay_on_device(module, agent, spec):
 
 @pytest.mark.cuda
 @pytest.mark.parametrize("task", ["tiny", "tiny images"])
-def test_learns_on_cuda(lab, algorithm, task):
-    study = study_of(lab, algorithm, task, 3200, train={"device": "auto"}).train()
+@pytest.mark.parametrize("execution", ["eager", "graphs"])
+def test_learns_on_cuda(lab, algorithm, task, execution):
+    train = {"device": "auto", "cuda_graphs": execution == "graphs"}
+    study = study_of(lab, algorithm, task, 3200, train=train).train()
     assert study.evaluate()["return_mean"] >= SOLVED[params_class(algorithm).action_kinds[0]]
     record = read_json(study.outputs("train") / "run.json")
-    assert (record["platform"]["device"], record["platform"]["execution"]) == ("cuda", "graphs")
+    assert (record["platform"]["device"], record["platform"]["execution"]) == ("cuda", execution)
     assert record["replay_device"] != "cpu"
 
 
@@ -253,7 +255,7 @@ def test_cuda_graphs_match_eager_updates_and_resume_bit_identically(lab, algorit
         return study_of(lab, algorithm, task, 240, 0, options, agent=agent, train=train)
 
     same_course(*(study(UNRANKED, precision="fp32", cuda_graphs=x).train() for x in (True, False)))
-    whole, broken = study({}).train(), study({})
+    whole, broken = study({}, cuda_graphs=True).train(), study({}, cuda_graphs=True)
     with pytest.raises(Interrupted):
         broken.train(monitor=Listener(150))
     assert broken.train().weights().read_bytes() == whole.weights().read_bytes()
