@@ -6,7 +6,12 @@ run:                                  # what `dvc repro` builds
 experiments:                          # the catalogue; `rlpipe run NAME` builds any of them
   pong:
     env: {id: ALE/Pong-v5, count: 16, atari: {size: 42, sticky: 0.0}}
-    agent: {algorithm: dqn, epsilon_steps: 20000, epsilon_hold: 1}
+    agent:
+      algorithm: dqn
+      weight_decay: 0
+      epsilon_steps: 20000
+      epsilon_hold: 1
+      replay_capacity: 160000
     warmup: {steps: 5000}
     train: {steps: 200000, validation: {every: 20000, episodes: 2}}
     evaluate: {episodes: 30}
@@ -18,14 +23,13 @@ experiments:                          # the catalogue; `rlpipe run NAME` builds 
   pong_sticky:
     extends: pong
     env: {atari: {sticky: 0.25}}
-    train: {steps: 600000, validation: {every: 150000, episodes: 4}}
+    train: {steps: 600000, validation: {every: 100000, episodes: 4}}
 
   pong_short:                         # the targets of the transfer studies in docs/benchmarks.md
     extends: pong
     agent:
       network: {encoder: compact}
       lr: 1.0e-3
-      weight_decay: 0
       action_gap: 0
       replay_capacity: 80000
       lr_decay: {start: 70000}
