@@ -92,7 +92,7 @@ ppo_large:
   extends: ppo_small
   env: {id: Walker2d-v5}
   agent: {network: {hidden: [256, 256]}, batch_size: 256}
-  train: {steps: 13288}
+  train: {steps: 13288, threads: 2}
 
 a2c:
   env: {id: CartPole-v1, count: 8}

@@ -44,8 +44,7 @@ def _study(root: Path, experiment: Json, seed: int = 0) -> Study:
 
 def _learn(root: Path, name: str, seed: int) -> tuple[float, bool]:
     """The score, and for the first seed whether a run that is stopped halfway ends the same."""
-    train = {"cuda_graphs": True, "validation": {"episodes": 0}}
-    experiment = deep_merge(shipped(name), {"train": train})
+    experiment = deep_merge(shipped(name), {"train": {"validation": {"episodes": 0}}})
     whole, same = _study(root, experiment, seed).train(), True
     if seed == _SEEDS[0]:
         broken = _study(root, experiment, seed)
@@ -78,7 +77,7 @@ def time_against_peer(root: Path, name: str, rounds: int) -> None:
     spec = graphs.spec("train").model_dump(mode="json")
     threads, vector = peer.fastest(spec, "sb3")
     sides = {
-        "rlpipe with graphs": partial(_ours, graphs),
+        "rlpipe": partial(_ours, graphs),
         "rlpipe without graphs": partial(_ours, eager),
         f"sb3, {vector}, threads={threads}": partial(peer.measure, spec, "sb3", threads, vector),
     }

@@ -20,7 +20,8 @@ from rlpipe.files import read_json
 from rlpipe.params import Json
 from scratch import Scratch
 
-_NOT_IN_SBX = ("dqn_compact", "a2c")
+# SBX lacks the first two, and its conv layers would take minutes a round on a CPU.
+_NOT_IN_SBX = ("dqn_compact", "a2c", "dqn_nature")
 
 
 def _watched(work: Callable[[], Json]) -> Json:

@@ -52,6 +52,7 @@ def settle(chosen: Json, probe: Probe) -> Settled:
             "log_every": min(10_000, math.ceil(steps / 200)),
             "threads": 2 if agent.network.encoder == "nature" and not workers else 1,
             "compile": "auto" if worth_compiling else False,
+            "cuda_graphs": ":" not in agent.network.encoder,
             "validation": {"every": math.ceil(steps / 10), "episodes": 3 if atari else 10},
         },
     }

@@ -47,8 +47,9 @@ class TrainParams(Params):
     """On the CPU, compile the updates to C++. That takes up to a minute, and needs Linux, `g++`
     and Python's headers; `auto` does so where it can. Default: `auto` for a feed-forward MLP with
     20,000 updates or more, else off."""
-    cuda_graphs: bool = False
-    """On a CUDA device, record each update once and replay it."""
+    cuda_graphs: bool = True
+    """On a CUDA device, record each update once and replay it. Default: off with an encoder of
+    your own, else on."""
     keep_replay: bool = False
     """Keep the replay and checkpoints of a finished run, so that raising `train.steps` continues
     it."""
