@@ -70,7 +70,9 @@ def million(root: Path) -> None:
 def flat(root: Path) -> None:
     # A small batch takes a third of the time, with as many steps, updates and checkpoints.
     agent = {"batch_size": 16, "replay_capacity": 80_000}
-    project = _prepare(root, deep_merge(shipped("pong"), {"agent": agent, "train": {"steps": 3_500_000}}))
+    project = _prepare(
+        root, deep_merge(shipped("pong"), {"agent": agent, "train": {"steps": 3_500_000}})
+    )
     stage = project.start("rlpipe", "stage", "train", "x", "0")
     for step, resident in _checkpoints(project, stage):
         print(f"step {step:>9,}: {resident:.3f} GB", flush=True)
