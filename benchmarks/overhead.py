@@ -57,7 +57,6 @@ def bare(root: Path) -> None:
     for name, steps in (("cartpole", 60_000), ("pong", 26_000)):
         train = {"steps": steps, "device": "cpu", "validation": {"episodes": 0}}
         raw = only({"x": deep_merge(shipped(name), {"train": train})})
-        raw["experiments"]["x"]["agent"].pop("lr_decay", None)
         project, whole, alone = Scratch(root / name).init(raw), [], []
         project.call("dvc", "repro", "warmup")
         for number in range(_ROUNDS):
