@@ -23,7 +23,7 @@ experiments:                          # the catalogue; `rlpipe run NAME` builds 
   pong_sticky:
     extends: pong
     env: {atari: {sticky: 0.25}}
-    train: {steps: 600000, validation: {every: 100000, episodes: 4}}
+    train: {steps: 1000000, validation: {every: 100000, episodes: 4}}
 
   pong_short:                         # the targets of the transfer studies in docs/benchmarks.md
     extends: pong
@@ -76,6 +76,8 @@ experiments:                          # the catalogue; `rlpipe run NAME` builds 
 
   cartpole_a3c: {extends: cartpole, agent: {algorithm: a3c}, train: {steps: 200000}}
   cartpole_ppo: {extends: cartpole, agent: {algorithm: ppo}}
+
+  cartpole_slow: {extends: cartpole, agent: {lr: 1.0e-6}}   # learns nothing; see `sweeps`
 
   pendulum:
     env: {id: Pendulum-v1}
@@ -256,3 +258,10 @@ arms:                                 # ways to transfer; lr_scale applies to th
     lr_scale: 0
     head_scale: 0.2
     agent: {epsilon_start: 0.02, lr: 1.0e-4, action_gap: 0.95}
+
+sweeps:                               # `rlpipe sweep NAME` searches one; it needs the extra `sweep`
+  cartpole_lr:
+    experiment: cartpole_slow
+    space:
+      agent.lr: {low: 1.0e-6, high: 1.0e-1, log: true}
+    trials: 10

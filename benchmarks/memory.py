@@ -14,6 +14,7 @@ import psutil
 from catalogue import only, shipped
 from rlpipe.layout import checkpoint_step
 from rlpipe.params import Json, deep_merge
+from rlpipe_flows.orders import Orders
 from scratch import Scratch
 
 _RSS_UNIT = 1 if sys.platform == "darwin" else 1024
@@ -60,7 +61,7 @@ def million(root: Path) -> None:
             with path.open("rb") as file:
                 os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
     started = time.perf_counter()
-    stage = project.start("rlpipe", "stage", "train", "x", "0", RLPIPE_RELAY="1")
+    stage = project.start("rlpipe", "stage", "train", "x", "0", **Orders().variables())
     next(line for line in stage.stdout or () if line.startswith("rlpipe-progress"))
     print(f"from the command to the first resumed step: {time.perf_counter() - started:.1f} s")
     print(f"peak while resuming and finishing: {_peak(stage, 0):.3f} GB")

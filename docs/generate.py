@@ -10,6 +10,7 @@ from pydantic import BaseModel, create_model
 from rlpipe.algorithms.registry import ALGORITHMS, params_class
 from rlpipe.config.messages import model_in
 from rlpipe.config.params import RunParams, experiment_model
+from rlpipe.config.sweeps import SweepParams
 from rlpipe.transfer.params import ArmParams
 
 _INTRODUCTION = """\
@@ -28,7 +29,7 @@ def _rows(model: type[BaseModel], prefix: str = "") -> Iterator[str]:
         if name == "agent":
             continue
         if (inner := model_in(field.annotation)) and name != "wrappers":
-            yield from _rows(inner, f"{prefix}{name}.")
+            yield from _rows(inner, f"{prefix}{name}." + "KEY." * (name == "space"))
             continue
         meaning, _, default = " ".join(str(field.description).split()).partition(" Default: ")
         if field.is_required():
@@ -52,6 +53,7 @@ def reference() -> str:
         whose = "every algorithm" if len(names) == len(ALGORITHMS) else ", ".join(names)
         sections.setdefault(f"`experiments.NAME.agent` for {whose}", []).append(row)
     sections["`arms.NAME`"] = list(_rows(ArmParams))
+    sections["`sweeps.NAME`"] = list(_rows(SweepParams))
     lines = [_INTRODUCTION]
     for title, rows in sections.items():
         lines += [f"## {title}", "", "| Key | Meaning | Default |", "|---|---|---|", *rows, ""]
@@ -63,14 +65,15 @@ def schema() -> str:
     for other in others:
         first |= other
     fields: Any = {"experiments": (dict[str, first], ...), "arms": (dict[str, ArmParams], {})}
+    fields["sweeps"] = (dict[str, SweepParams], {})
     whole = create_model("params.yaml", run=(RunParams, ...), **fields).model_json_schema()
     for name, definition in whole["$defs"].items():
-        if name not in ("RunParams", "TransferRuns", "ArmParams"):
+        if name not in ("RunParams", "TransferRuns", "ArmParams", "SweepParams"):
             definition.pop("required", None)  # Any key may come through `extends`.
         properties = definition.get("properties", {})
         if "train" in properties:
             properties |= {key: {"type": "string"} for key in ("extends", "from")}
-        for short, form in {"size": "integer", "wrappers": "array"}.items():
+        for short, form in {"size": "integer", "wrappers": "array", "space": "object"}.items():
             if short in properties:
                 properties[short] = {"anyOf": [{"type": form}, properties[short]]}
     text = json.dumps(whole, indent=1) + "\n"

@@ -8,6 +8,8 @@ from harness import Lab
 
 LONGEST = (
     "test_shipping",
+    "test_cluster",
+    "test_sweeps",
     "test_soak",
     "test_compiler",
     "test_unity",

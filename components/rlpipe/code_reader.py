@@ -60,7 +60,7 @@ class _Module(NamedTuple):
     digest: str
     """Empty for a namespace package."""
     imports: set[str]
-    folder: Path = Path()
+    file: Path = Path()
     paths: frozenset[str] = frozenset()
     """Every text in it that could name a file."""
 
@@ -92,10 +92,18 @@ class CodeReader:
     def named_files(self, modules: Iterable[str], project: Path) -> Iterator[Path]:
         """The project's files that the modules of a `closure` name, from its root or their own."""
         for module in self._of(modules):
-            for base, text in product({project, module.folder, module.folder.parent}, module.paths):
+            for base, text in product({project, *module.file.parents[:2]}, module.paths):
                 path = Path(os.path.normpath(base / text))
                 if path.is_relative_to(project) and os.path.isfile(path):
                     yield path
+
+    def files_read(self) -> dict[Path, Path]:
+        """The file of each module in any `closure` so far, with the root that it is under."""
+        return {
+            x.file: x.file.parents[name.count(".") + (x.file.name == "__init__.py")]
+            for name, x in self._modules.items()
+            if x and x.digest
+        }
 
     def _of(self, modules: Iterable[str]) -> Iterator[_Module]:
         return filter(None, map(self._modules.get, modules))
@@ -111,13 +119,13 @@ class CodeReader:
             return None
         package = parts if path.name == "__init__.py" else parts[:-1]
         try:
-            return _read(path.read_bytes(), name, tuple(package), path.parent, self._ours)
+            return _read(path.read_bytes(), name, tuple(package), path, self._ours)
         except SyntaxError as error:
             raise RlpipeError(f"{path}, line {error.lineno}: {error.msg}") from None
 
 
 @lru_cache(4096)
-def _read(source: bytes, name: str, package: tuple[str, ...], folder: Path, ours: bool) -> _Module:
+def _read(source: bytes, name: str, package: tuple[str, ...], file: Path, ours: bool) -> _Module:
     tree, imported, paths = ast.parse(source), {name.rpartition(".")[0]}, set()
     for node in ast.walk(tree):
         if isinstance(body := getattr(node, "body", None), list):
@@ -133,4 +141,4 @@ def _read(source: bytes, name: str, package: tuple[str, ...], folder: Path, ours
             imported.update(filter(None, [_module_in_string(node)]))
             paths.add("/".join(_path_in(node)))
     digest = hashlib.sha256(ast.unparse(tree).encode()).hexdigest()
-    return _Module(digest, imported, folder, frozenset(paths - {""}))
+    return _Module(digest, imported, file, frozenset(paths - {""}))

@@ -13,6 +13,9 @@ class Monitor:
     def progress(self, done: int, total: int, unit: str, score: float | None = None) -> None:
         """Called often, so it must be cheap."""
 
+    def validated(self, env_steps: int, score: float) -> None:
+        """A round of greedy play. A resumed run tells its earlier ones again."""
+
     def note(self, text: str) -> None:
         """Something that the user should read."""
 

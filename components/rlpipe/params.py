@@ -81,6 +81,16 @@ def dig(value: Any, path: tuple[str | int, ...]) -> Any:
     return value
 
 
+def nested(dotted: Mapping[str, Any]) -> Json:
+    """{"a.b": 1} as {"a": {"b": 1}}."""
+    merged: Json = {}
+    for key, value in dotted.items():
+        for part in reversed(key.split(".")):
+            value = {part: value}
+        merged = deep_merge(merged, value)
+    return merged
+
+
 def with_defaults(params: P, defaults: Json) -> P:
     """`params` with `defaults` in place of the values that were not given."""
     return type(params).model_validate(deep_merge(defaults, params.chosen()))

@@ -66,6 +66,14 @@ class Sources:
             digests |= self._of_env(env_of(experiment, purpose))
         return digests
 
+    def users_modules(self) -> dict[Path, Path]:
+        """The files of those digested so far, each with the folder that it is imported from."""
+        return self._theirs.files_read()
+
+    def users_data(self) -> list[Path]:
+        """The files and folders digested so far."""
+        return [x for place in self._data for x in (place[0], *_contents(*place)) if x.exists()]
+
     def _of_env(self, env: EnvParams) -> dict[str, str]:
         project = self.project
         modules = self._theirs.closure(module for _, module in named_modules(env))
@@ -116,9 +124,13 @@ def strings_in(value: object) -> Iterator[str]:
             yield from strings_in(item)
 
 
+def _contents(folder: Path, untracked: tuple[Path, ...]) -> Iterator[Path]:
+    files = (x for x in folder.rglob("*") if x.is_file() and "__pycache__" not in x.parts)
+    return (x for x in files if not is_within(x, untracked))
+
+
 def _data_digest(path: Path, untracked: tuple[Path, ...]) -> str:
     if not path.is_dir():
         return file_digest(path) if path.exists() else "missing"
-    files = (x for x in path.rglob("*") if x.is_file() and "__pycache__" not in x.parts)
-    kept = (x for x in files if not is_within(x, untracked))
-    return value_digest({x.relative_to(path).as_posix(): file_digest(x) for x in kept})
+    files = _contents(path, untracked)
+    return value_digest({x.relative_to(path).as_posix(): file_digest(x) for x in files})

@@ -73,6 +73,16 @@ def _parser() -> argparse.ArgumentParser:
         help="override experiments.pong.agent.lr, or agent.lr in every experiment that runs",
     )
 
+    sweep = command("sweep", "Search settings with Optuna, and measure the best on fresh seeds.")
+    sweep.add_argument("name", metavar="NAME", help="an entry of `sweeps` in params.yaml")
+    for added in (run, sweep):
+        added.add_argument(
+            "--ray",
+            dest="ray_address",
+            metavar="ADDRESS",
+            help="train and evaluate on a Ray cluster: HOST:PORT, ray://HOST:PORT or auto",
+        )
+
     command("status", "Show what would run or resume, and why.", True)
     command(
         "accept", "Keep existing results and checkpoints after a harmless edit or upgrade.", True

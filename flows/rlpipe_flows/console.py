@@ -9,9 +9,11 @@ from datetime import timedelta
 from typing import Any, NamedTuple
 
 from rlpipe.monitor import Monitor
+from rlpipe_flows.orders import Orders
 
-RELAY_VARIABLE = "RLPIPE_RELAY"  # Set by `rlpipe run`, which shows the progress of all its stages.
+# A flow reads these lines, and shows the progress of all its stages.
 RELAY_PREFIX = "rlpipe-progress "
+VALIDATION_PREFIX = "rlpipe-validation "
 SPENT_PREFIX = "Seconds: "
 _LINE_SECONDS = 15
 _REFRESH_SECONDS = 0.5
@@ -91,7 +93,7 @@ class Display:
 class ConsoleMonitor(Monitor):
     def __init__(self, label: str = "") -> None:
         self.label, self.display = label, Display()
-        self._relayed = RELAY_VARIABLE in os.environ
+        self._relayed = bool(Orders.received().launcher)
         self._first: tuple[float, int] | None = None
         self._shown, self._started = 0.0, time.monotonic()
 
@@ -107,6 +109,10 @@ class ConsoleMonitor(Monitor):
             self.display.say(RELAY_PREFIX + json.dumps(position))
         else:
             self.display.update(self.label, position)
+
+    def validated(self, env_steps: int, score: float) -> None:
+        if self._relayed:
+            self.display.say(VALIDATION_PREFIX + json.dumps([env_steps, score]))
 
     def note(self, text: str) -> None:
         self.display.say(text)

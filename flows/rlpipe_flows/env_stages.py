@@ -18,6 +18,7 @@ from rlpipe_flows.console import ConsoleMonitor
 from rlpipe_flows.lifetime import die_with_parent, stop_on_signals
 from rlpipe_flows.loading import loading
 from rlpipe_flows.locks import holding
+from rlpipe_flows.orders import Orders
 from rlpipe_flows.project import Project
 from rlpipe_flows.reads import watch_reads
 
@@ -62,7 +63,9 @@ def _run(project: Project, plan: Plan, kind: str, run: Run, seed: int, monitor: 
 
         run_import(project, run, seed, imported.location)
         return
-    planned = plan.sources[run.experiment][kind]
+    planned, role = plan.sources[run.experiment][kind], Orders.received().role
+    if role == "driver" and kind != "probe":
+        raise RlpipeError("its inputs changed while a node worked on it. Run the pipeline again.")
 
     def require_unchanged(found: dict[str, str], expected: dict[str, str]) -> None:
         if changed := sorted({key for key, _ in found.items() ^ expected.items()}):
@@ -71,6 +74,8 @@ def _run(project: Project, plan: Plan, kind: str, run: Run, seed: int, monitor: 
                 "would be filed under the wrong inputs. Run the pipeline again."
                 + " If the environment itself writes there, list it under env.untracked."
                 * any(key.startswith("file ") for key in changed)
+                + " Or else this node lacks it: only files with a relative path are sent along."
+                * (role == "node")
             )
 
     def verify_inputs() -> None:

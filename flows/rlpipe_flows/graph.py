@@ -4,6 +4,9 @@ import os
 import subprocess
 import sys
 import sysconfig
+import threading
+import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
 from pathlib import Path
@@ -11,6 +14,7 @@ from typing import Any
 
 from dvc.exceptions import DvcException
 from dvc.repo import Repo
+from dvc.stage.cache import _get_stage_hash
 from ruamel.yaml import YAML
 
 from rlpipe.errors import RlpipeError
@@ -38,12 +42,14 @@ class Stage:
 
 class Graph:
     def __init__(self, project: Project) -> None:
-        self.project = project
+        self.project, self._hashing = project, threading.Lock()
         repair(project.workspace)
         try:
             with Repo(str(project.workspace)) as repo:
                 self.cache = Path(repo.cache.legacy.path)
+                self.objects = repo.cache.local
                 graph = repo.index.graph
+                self._loaded = {x.name: x for x in repo.index.stages if self._is_ours(x)}
                 found = {
                     stage.name: Stage(
                         stage.name,
@@ -53,8 +59,7 @@ class Graph:
                         _hashes(x for x in stage.deps if not hasattr(x, "params")),
                         _hashes(stage.outs),
                     )
-                    for stage in repo.index.stages
-                    if self._is_ours(stage)
+                    for stage in self._loaded.values()
                 }
         except DvcException as error:
             raise RlpipeError(f"DVC cannot read the pipeline: {error}") from error
@@ -63,6 +68,12 @@ class Graph:
 
     def _is_ours(self, stage: Any) -> bool:
         return Path(stage.path) == self.project.workspace / "dvc.yaml"
+
+    def identify(self, stage: Stage) -> tuple[str, dict[Path, str | None]]:
+        """The stage's key in DVC's run cache, and the hashes of its inputs as they are now."""
+        with self._hashing:
+            (loaded := self._loaded[stage.name]).save_deps()
+            return _get_stage_hash(loaded), _hashes(loaded.deps)
 
     def cached_bytes(self, md5: str | None) -> bytes | None:
         path = self.cache / "files" / "md5" / md5[:2] / md5[2:] if md5 else None
@@ -104,3 +115,24 @@ def call_dvc(project: Project, *arguments: str) -> str:
     if process.returncode:
         raise RlpipeError(f"`dvc {' '.join(arguments)}` failed:\n{output.strip()}")
     return output
+
+
+def reproduce(
+    project: Project,
+    stage: str,
+    variables: dict[str, str],
+    hear: Callable[[str], None],
+    stopped: Callable[[], bool],
+) -> bool:
+    """Whether it succeeded. Stopping ends DVC; the stage then saves a checkpoint and follows."""
+
+    def watch() -> None:
+        while process.poll() is None and not stopped():
+            time.sleep(0.2)
+        process.terminate()
+
+    with start_dvc(project, "repro", "--single-item", stage, **variables) as process:
+        threading.Thread(target=watch, daemon=True).start()
+        for line in process.stdout or ():
+            hear(line.rstrip())
+    return not process.returncode

@@ -12,8 +12,8 @@ from contextlib import suppress
 import psutil
 
 from rlpipe.monitor import Monitor
+from rlpipe_flows.orders import Orders
 
-LAUNCHER_VARIABLE = "RLPIPE_LAUNCHER"  # The process id of `rlpipe run`.
 _GRACE_SECONDS = 8
 
 
@@ -36,9 +36,8 @@ def _is_dvc(process: psutil.Process) -> bool:
 def _guardians() -> list[psutil.Process] | None:
     """The processes up to the DVC that runs this stage. None if they are already gone."""
     try:
-        guardians = [
-            psutil.Process(int(pid)) for pid in os.environ.get(LAUNCHER_VARIABLE, "").split()
-        ]
+        launcher = Orders.received().launcher
+        guardians = [psutil.Process(launcher)] if launcher else []
         if "DVC_STAGE" not in os.environ:
             return guardians
         parents = psutil.Process().parents()

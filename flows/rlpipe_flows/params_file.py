@@ -73,8 +73,13 @@ def read_params(path: Path) -> tuple[Any, list[str]]:
         raise ParamsError([f"{where}: {getattr(error, 'problem', error)}"]) from None
 
 
-def write_params(path: Path, values: object) -> None:
+def params_text(values: object) -> str:
     text, yaml = io.StringIO(), _yaml()
     yaml.representer.ignore_aliases = lambda _: True  # `--set` gives experiments the same list.
+    yaml.representer.sort_base_mapping_type_on_output = False
     yaml.dump(values, text)
-    write_text(path, text.getvalue())
+    return text.getvalue()
+
+
+def write_params(path: Path, values: object) -> None:
+    write_text(path, params_text(values))

@@ -1,6 +1,8 @@
 """A project's folders."""
 
 import os
+import shutil
+import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -81,6 +83,13 @@ class Project:
     def environment(self) -> dict[str, str]:
         """Variables under which a child process finds this same project."""
         return {"RLPIPE_PROJECT": str(self.root), "RLPIPE_STATE_DIR": str(self.state)}
+
+    def git_commit(self) -> str | None:
+        if not shutil.which("git"):
+            return None
+        command = ["git", "rev-parse", "--verify", "--quiet", "HEAD"]
+        found = subprocess.run(command, cwd=self.root, capture_output=True, text=True)
+        return found.stdout.strip() or None
 
     def shown(self, path: Path) -> str:
         """A path as the user would type it in the project."""

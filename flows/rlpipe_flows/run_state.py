@@ -11,6 +11,7 @@ from typing import Any
 from rlpipe.files import read_json, require_version, value_digest, write_json
 from rlpipe.layout import checkpoint_step, list_checkpoints
 from rlpipe_flows.differences import differences
+from rlpipe_flows.locks import if_free
 from rlpipe_flows.project import Project
 
 _VERSION = 1
@@ -73,12 +74,11 @@ class RunState:
         require_version(self.folder, about["version"], _VERSION)
         return about
 
-    def begin(self, spec: dict[str, Any], inputs: str) -> None:
+    def begin(self, spec: dict[str, Any], inputs: str, run_id: str | None = None) -> None:
         """Give the run the id that it keeps across interruptions, unless it has one."""
         if not (path := self.folder / "about.json").exists():
-            write_json(
-                path, {"version": _VERSION, "id": uuid.uuid4().hex, "spec": spec, "inputs": inputs}
-            )
+            run_id = run_id or uuid.uuid4().hex
+            write_json(path, {"version": _VERSION, "id": run_id, "spec": spec, "inputs": inputs})
 
     def steps(self) -> list[int]:
         """The steps of its checkpoints, oldest first."""
@@ -113,3 +113,13 @@ class RunState:
 def lock_text(project: Project) -> str:
     lock = project.workspace / "dvc.lock"
     return lock.read_text("utf-8") if lock.exists() else ""
+
+
+def release_results(project: Project) -> None:
+    """Drop the finished outputs that the workspace's `dvc.lock` now holds."""
+    if finished := [state for state in RunState.all(project) if state.result.exists()]:
+        recorded = lock_text(project)
+        for state in finished:
+            with if_free(project, state.lock_name) as free:
+                if free:
+                    state.release_if_recorded(recorded)

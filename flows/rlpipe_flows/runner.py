@@ -1,20 +1,22 @@
-"""Running DVC stages side by side, as many as the cores and the memory allow."""
+"""Running one workspace's stages through DVC, here or on a cluster, and showing what they say."""
 
 import json
-import os
-import subprocess
-import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING
 
-from rlpipe.errors import Interrupted, RlpipeError
-from rlpipe.machine import usable_cores
-from rlpipe_flows.capacity import total_memory
-from rlpipe_flows.console import RELAY_PREFIX, RELAY_VARIABLE, SPENT_PREFIX, Display, Position
-from rlpipe_flows.graph import start_dvc
-from rlpipe_flows.lifetime import LAUNCHER_VARIABLE
+from rlpipe.errors import RlpipeError
+from rlpipe.stages.params import Needs
+from rlpipe_flows.console import RELAY_PREFIX, SPENT_PREFIX, VALIDATION_PREFIX, Position
+from rlpipe_flows.graph import Graph, Stage, reproduce
+from rlpipe_flows.orders import Orders
 from rlpipe_flows.project import Project
+from rlpipe_flows.site import Site
+
+if TYPE_CHECKING:
+    from rlpipe_flows.cluster.courier import Courier
 
 # What DVC says of every stage, and what the runner says better.
 _DVC_CHATTER = (
@@ -33,88 +35,108 @@ _DVC_CHATTER = (
 )
 
 
+@dataclass
+class _Transcript:
+    """Sorts the lines of one stage."""
+
+    log: Callable[[str], None]
+    say: Callable[[str], None]
+    advance: Callable[[Position], None]
+    validated: Callable[[int, float], None]
+    said: list[str] = field(default_factory=list)
+    started: float | None = None
+    """When DVC ran the command, if it did."""
+    spent: str = ""
+
+    def hear(self, line: str) -> None:
+        if line.startswith("> rlpipe stage"):
+            self.started = self.started or time.monotonic()
+        if line.startswith(RELAY_PREFIX):
+            self.advance(Position(*json.loads(line.removeprefix(RELAY_PREFIX))))
+        elif line.startswith(VALIDATION_PREFIX):
+            self.validated(*json.loads(line.removeprefix(VALIDATION_PREFIX)))
+        elif line.startswith(SPENT_PREFIX):
+            self.log(line)
+            self.spent = f" ({line.removeprefix(SPENT_PREFIX)})"
+        elif line and not (
+            line.lstrip().startswith(_DVC_CHATTER) and (self.said or not line.startswith("ERROR"))
+        ):
+            self.log(line)
+            self.say(line)
+            self.said.append(line)
+
+    def outcome(self) -> str:
+        if not self.started:
+            return "cached"
+        return f"done in {time.monotonic() - self.started:.0f} s{self.spent}"
+
+
 class Runner:
-    def __init__(self, project: Project, display: Display) -> None:
-        self.project, self.display = project, display
-        self._total = self._free = (usable_cores(), int(0.9 * total_memory()))
-        self._changed = threading.Condition()
-        self._waiting: list[tuple[int, str]] = []
-        self._processes: set[subprocess.Popen[str]] = set()
-        self._stopped = False
+    prefix = ""
+    """Before the name of each stage."""
 
-    @contextmanager
-    def _reserved(self, stage: str, rank: int, cores: int, memory: int) -> Iterator[None]:
-        """The lowest rank goes first. A stage larger than the machine runs alone."""
-        cores, memory = min(cores, self._total[0]), min(memory, self._total[1])
+    def __init__(self, project: Project, site: Site, parent_run: str | None = None) -> None:
+        self.project, self.site, self.graph = project, site, Graph(project)
+        self.orders = Orders(role="driver" if site.cluster else "alone", parent_run=parent_run)
+        self.failures: dict[str, str] = {}
+        """What each failed stage said."""
+        self._courier: Courier | None = None
+        if site.cluster:
+            self._courier = site.cluster.courier(self.graph, self.orders)
 
-        def is_next() -> bool:
-            fits = cores <= self._free[0] and memory <= self._free[1]
-            return self._stopped or (fits and min(self._waiting) == (rank, stage))
+    def stopped(self) -> bool:
+        return self.site.stopped()
 
-        with self._changed:
-            self._waiting.append((rank, stage))
-            self._changed.wait_for(is_next)
-            self._waiting.remove((rank, stage))
-            self._free = (self._free[0] - cores, self._free[1] - memory)
-            self._changed.notify_all()
-        try:
-            yield
-        finally:
-            with self._changed:
-                self._free = (self._free[0] + cores, self._free[1] + memory)
-                self._changed.notify_all()
+    def say(self, text: str) -> None:
+        self.site.monitor.note(text)
+
+    def validated(self, stage: Stage, env_steps: int, score: float) -> None:
+        """A stage has played a round of validation."""
 
     def run(
         self,
-        stage: str,
+        stage: Stage,
         rank: int,
-        cores: int,
-        memory: int,
+        needs: Needs | None,
         log: Callable[[str], None],
         advance: Callable[[Position], None],
     ) -> bool:
-        """Reproduce one stage. False if DVC had its result already."""
-        variables = {RELAY_VARIABLE: "1", LAUNCHER_VARIABLE: str(os.getpid())}
-        with self._reserved(stage, rank, cores, memory):
-            with self._changed:
-                if self._stopped:
-                    raise Interrupted(f"{stage} did not start")
-                process = start_dvc(self.project, "repro", "--single-item", stage, **variables)
-                self._processes.add(process)
-            started, ran, said, spent = time.monotonic(), False, [], ""
-            with process:
-                for line in map(str.rstrip, process.stdout or ()):
-                    ran |= line.startswith("> ")
-                    if line.startswith(RELAY_PREFIX):
-                        position = Position(*json.loads(line.removeprefix(RELAY_PREFIX)))
-                        self.display.update(stage, position)
-                        advance(position)
-                    elif line.startswith(SPENT_PREFIX):
-                        log(line)
-                        spent = f" ({line.removeprefix(SPENT_PREFIX)})"
-                    elif line and not line.lstrip().startswith(_DVC_CHATTER):
-                        log(line)
-                        said.append(line)
-                        if stage != "register":
-                            self.display.say(f"{stage}: {line}")
-                    elif line.startswith("ERROR") and not said:
-                        self.display.say(line)
-            with self._changed:
-                self._processes.remove(process)
-        self.display.finish(stage)
-        if stage == "register":
-            self.display.say("\n".join(["", *said]))
-        if process.returncode:
-            raise RlpipeError(f"{stage} failed")
-        if "@" in stage:
-            took = f"done in {time.monotonic() - started:.0f} s{spent}" if ran else "cached"
-            self.display.say(f"{stage}: {took}")
-        return ran
+        """Reproduce one stage; False if DVC had its result already.
 
-    def stop(self) -> None:
-        """End DVC; each stage notices, saves a checkpoint and follows."""
-        with self._changed:
-            self._stopped = True
-            self._changed.notify_all()
-            for process in self._processes:
-                process.terminate()
+        One with `needs` may run elsewhere.
+        """
+        label, display = self.prefix + stage.name, self.site.monitor.display
+
+        def show(position: Position) -> None:
+            display.update(label, position)
+            advance(position)
+
+        def say(line: str) -> None:
+            if stage.name != "register":
+                self.say(f"{label}: {line}")
+
+        transcript = _Transcript(log, say, show, partial(self.validated, stage))
+        try:
+            succeeded = self._reproduce(stage, rank, needs, transcript.hear)
+        finally:
+            display.finish(label)
+        if stage.name == "register":
+            self.say("\n".join(["", *transcript.said]))
+        if not succeeded:
+            self.failures[stage.name] = "\n".join(transcript.said)
+            raise RlpipeError(f"{label} failed")
+        if "@" in stage.name:
+            say(transcript.outcome())
+        return bool(transcript.started)
+
+    def _reproduce(
+        self, stage: Stage, rank: int, needs: Needs | None, hear: Callable[[str], None]
+    ) -> bool:
+        if self._courier and needs:
+            if not self._courier.obtain(stage, needs, hear, self.stopped):
+                return False
+            needs = None  # DVC has only to restore the result, and record it.
+        cores, memory = (needs.threads, needs.memory_bytes) if needs else (1, 0)
+        label = self.prefix + stage.name
+        with self.site.reservations.hold(label, rank, cores, memory, self.stopped):
+            return reproduce(self.project, stage.name, self.orders.variables(), hear, self.stopped)

@@ -2,7 +2,6 @@
 
 import logging
 import shutil
-import subprocess
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -15,6 +14,7 @@ from rlpipe.plan import Run
 from rlpipe.stages.params import ImportSpec, TrainSpec
 from rlpipe_flows.loading import loading
 from rlpipe_flows.locks import first_free, holding, if_free
+from rlpipe_flows.orders import Orders
 from rlpipe_flows.project import Project
 from rlpipe_flows.run_state import RunState, lock_text
 from rlpipe_flows.tracking.feed import Feed
@@ -32,18 +32,11 @@ def inputs_digest(models: Models, run: Run, seed: int) -> str:
     return value_digest([file_digest(path) for path in files])
 
 
-def _git_commit(root: Path) -> str | None:
-    if not shutil.which("git"):
-        return None
-    command = ["git", "rev-parse", "--verify", "--quiet", "HEAD"]
-    return subprocess.run(command, cwd=root, capture_output=True, text=True).stdout.strip() or None
-
-
 def _identity(project: Project, run: Run, run_id: str, source: Path | None) -> Json:
     return {
         "id": run_id,
         "name": run.name,
-        "git_commit": _git_commit(project.root),
+        "git_commit": Orders.received().git_commit or project.git_commit(),
         "workspace": project.workspace_id,
         "source_policy": file_digest(source) if source else None,
     }
@@ -68,7 +61,7 @@ def run_training(
     state = RunState.of(project, run.name, spec, inputs)
     with holding(project, state.lock_name, monitor, f"another process that trains {state.label}"):
         state.release_if_recorded(lock_text(project))
-        state.begin(spec, inputs)
+        state.begin(spec, inputs, Orders.received().run_id)
         if state.result.exists():
             monitor.note("This run had finished before it was recorded; using its result.")
         else:

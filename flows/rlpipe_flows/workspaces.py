@@ -91,8 +91,13 @@ def prepare(workspace: Project, raw: Any | None) -> None:
     if raw is not None:
         write_params(workspace.params, raw)
     shutil.copyfile(workspace.root / "dvc.yaml", workspace.workspace / "dvc.yaml")
+    share_cache(workspace.workspace, cache)
+
+
+def share_cache(folder: Path, cache: Path) -> None:
+    """Make `folder` a DVC repository without git."""
     write_text(
-        workspace.workspace / ".dvc" / "config",
+        folder / ".dvc" / "config",
         "[core]\n    no_scm = true\n    analytics = false\n    check_update = false\n"
         f'[cache]\n    dir = "{cache.as_posix()}"\n',
     )

@@ -20,6 +20,7 @@ from rlpipe.config.params import (
     budget_problems,
     experiment_model,
 )
+from rlpipe.config.sweeps import WINNER_SUFFIX, SweepParams
 from rlpipe.demonstrations.params import dataset_folder, read_metadata
 from rlpipe.errors import ParamsError, RlpipeError, suggestion
 from rlpipe.params import REFERENCE, Json, canonical, deep_merge, dig
@@ -29,7 +30,7 @@ from rlpipe.sources import strings_in
 from rlpipe.transfer.params import ArmParams
 
 M = TypeVar("M", bound=BaseModel)
-_SECTIONS = ("run", "experiments", "arms")
+_SECTIONS = ("run", "experiments", "arms", "sweeps")
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class Config:
     arms: dict[str, ArmParams]
     imports: dict[str, Imported]
     dataset_steps: dict[str, int]
+    sweeps: dict[str, SweepParams]
 
 
 def check_params(raw: object, root: Path, problems: list[str] | None = None) -> Config:
@@ -75,6 +77,7 @@ class _Checker:
         listed = self.check_references(raw.get("run"), arm_entries)
         experiments = {name: self.experiment(name, name in listed) for name in self.catalogue}
         arms = {name: self.parse(ArmParams, x, "arms", name) for name, x in arm_entries.items()}
+        sweeps = {name: self.sweep(name, x) for name, x in self.section(raw, "sweeps").items()}
         if run is None:
             return None
         transfer = run.transfer
@@ -92,7 +95,21 @@ class _Checker:
             {name: x for name, x in arms.items() if x and name in transfer.arms},
             self.imports,
             self.dataset_steps,
+            {name: x for name, x in sweeps.items() if x},
         )
+
+    def sweep(self, name: str, entry: object) -> SweepParams | None:
+        sweep, where = self.parse(SweepParams, entry, "sweeps", name), f"sweeps.{name}"
+        if sweep and sweep.experiment not in self.catalogue:
+            hint = suggestion(sweep.experiment, self.catalogue)
+            self.problems.append(
+                f"{where}.experiment: '{sweep.experiment}' is not under experiments.{hint}"
+            )
+        if re.fullmatch(NAME_PATTERN, name) and not re.fullmatch(
+            NAME_PATTERN, name + WINNER_SUFFIX
+        ):
+            self.problems.append(f"{where}: is too long a name to add {WINNER_SUFFIX} to")
+        return sweep
 
     def check_arms(self, agent: AgentParams, arms: dict[str, ArmParams | None]) -> None:
         for name, arm in arms.items():

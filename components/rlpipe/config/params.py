@@ -19,13 +19,20 @@ A = TypeVar("A", bound=AgentParams)
 T = TypeVar("T")
 
 
-def _distinct(items: list[T]) -> list[T]:
+def distinct(items: list[T]) -> list[T]:
     if repeated := [item for item, count in Counter(items).items() if count > 1]:
         raise ValueError(f"lists {', '.join(map(str, repeated))} more than once")
     return items
 
 
-Names = Annotated[list[str], AfterValidator(_distinct)]
+Names = Annotated[list[str], AfterValidator(distinct)]
+
+# Strict, because DVC puts a seed into paths just as it is written.
+Seeds = Annotated[
+    list[Annotated[StrictInt, Field(ge=0, lt=2**32)]],
+    Field(min_length=1),
+    AfterValidator(distinct),
+]
 
 
 class TransferRuns(Params):
@@ -40,12 +47,7 @@ class TransferRuns(Params):
 class RunParams(Params):
     experiments: Annotated[Names, Field(min_length=1)]
     """The experiments that `dvc repro` builds."""
-    # Strict, because DVC puts a seed into paths just as it is written.
-    seeds: Annotated[
-        list[Annotated[StrictInt, Field(ge=0, lt=2**32)]],
-        Field(min_length=1),
-        AfterValidator(_distinct),
-    ]
+    seeds: Seeds
     """Each run is repeated for each seed."""
     transfer: TransferRuns
     """The transfers that `dvc repro` builds."""

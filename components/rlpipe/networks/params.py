@@ -39,6 +39,10 @@ class NetworkParams(Params):
     """Centre and scale observations by the warm-up's statistics. If off, pixels go to [0, 1] and
     vectors stay as they are."""
 
+    @property
+    def convolves(self) -> bool:
+        return self.encoder in _LEAST_SIDE
+
 
 def network_defaults(chosen: NetworkParams, spaces: Spaces, atari: bool) -> Json:
     side = min(spaces.picture[1:]) if spaces.picture else 0

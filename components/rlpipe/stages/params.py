@@ -74,6 +74,7 @@ class EvaluateSpec(AgentSpec):
 class Needs(Params):
     """What one run of an experiment asks of a machine."""
 
+    device: str = "cpu"
     threads: int = 1
     workers: int = 0
     replay_bytes: int = 0

@@ -155,6 +155,7 @@ def _needs(experiment: Settled, probe: Probe, dataset_steps: int) -> Needs:
         frames = stored_steps(agent) * experiment.env.count * spaces.stack
         held, warmup, saved = 8 * frames + dataset_steps, 0, CHECKPOINTS_KEPT * frames
     return Needs(
+        device=train.device,
         threads=train.threads * max(1, agent.worker_processes()),
         workers=agent.worker_processes(),
         replay_bytes=replay_bytes(spaces, int(held)),

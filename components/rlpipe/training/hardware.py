@@ -8,7 +8,6 @@ from importlib.metadata import version
 from itertools import pairwise
 from pathlib import Path
 
-import numpy as np
 import torch
 
 from rlpipe.errors import RlpipeError
@@ -17,7 +16,6 @@ from rlpipe.params import Json
 from rlpipe.training.params import TrainParams
 
 _HEAVY_PRODUCTS = 1 << 23  # Per pass of a batch: two layers of 256 at a batch of 128.
-_CONVOLVING = ("nature", "compact", "light")
 _REPLAY_SHARE = 0.7  # Of a GPU's free memory; the rest is for networks and batches.
 
 
@@ -36,22 +34,17 @@ def choose_device(name: str, slot: int = 0) -> torch.device:
     return device
 
 
-def to_device(values: np.ndarray, device: torch.device) -> torch.Tensor:
-    """CUDA takes its own copy at once, so nothing need wait for the GPU's earlier work."""
-    return torch.from_numpy(values).to(device, non_blocking=device.type == "cuda")
-
-
 def is_heavy(network: NetworkParams, batch_size: int) -> bool:
     """Whether arithmetic outweighs the cost of calling it. If not, casts only slow it."""
     products = sum(left * right for left, right in pairwise(network.hidden))
-    return network.encoder in _CONVOLVING or products * batch_size >= _HEAVY_PRODUCTS
+    return network.convolves or products * batch_size >= _HEAVY_PRODUCTS
 
 
 def suits_helper(network: NetworkParams) -> bool:
     """An MLP's operations are too short to hand to another thread, and batch norm's statistics
     would change while that thread reads them.
     """
-    return network.encoder in _CONVOLVING and network.norm != "batch"
+    return network.convolves and network.norm != "batch"
 
 
 def choose_execution(train: TrainParams, device: torch.device) -> str:

@@ -10,11 +10,11 @@ import torch
 
 from rlpipe.algorithms.base import OffPolicyAlgorithm, Update
 from rlpipe.algorithms.params import OffPolicyParams
+from rlpipe.devices import to_device
 from rlpipe.envs.seeds import Purpose, derive_seed
 from rlpipe.envs.stream import EnvStream
 from rlpipe.replay.buffer import Batch, Replay
 from rlpipe.replay.priorities import Priorities
-from rlpipe.training.hardware import to_device
 from rlpipe.training.helper import Helper
 from rlpipe.training.history import History
 from rlpipe.training.loop import UNREPEATED, Loop

@@ -8,9 +8,9 @@ from torch import Tensor
 
 from rlpipe.algorithms.base import OnPolicyAlgorithm, Update
 from rlpipe.algorithms.params import OnPolicyParams
+from rlpipe.devices import to_device
 from rlpipe.envs.stream import EnvStream
 from rlpipe.replay.rollout import RolloutBuffer
-from rlpipe.training.hardware import to_device
 from rlpipe.training.history import History
 from rlpipe.training.loop import UNREPEATED, Loop
 

@@ -234,6 +234,8 @@ class Supervisor:
         self._saved_step = step
 
     def _send(self, table: str, row: dict[str, float]) -> None:
+        if table == "validation":
+            self.monitor.validated(int(row["env_steps"]), row["return"])
         if self.metrics_logger:
             self.metrics_logger.log_metrics(tracked_metrics(table, row), int(row["env_steps"]))
 

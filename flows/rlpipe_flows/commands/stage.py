@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 from rlpipe.files import to_json
+from rlpipe_flows.orders import Orders
 from rlpipe_flows.project import Project
 
 _FORMAT_VERSION = 1  # Of the JSON and CSV files in a stage's folder.
@@ -45,7 +46,8 @@ def _resolve(project: Project) -> None:
     plan = Plan.read(models.plan)
     probes = {x: Probe.model_validate_json(models.probe(x).read_bytes()) for x in plan.experiments}
     files = resolve_files(plan, probes, models)
-    require_room(project, plan, files)
+    if Orders.received().role != "driver":
+        require_room(project, plan, files)
     _write(files)
 
 

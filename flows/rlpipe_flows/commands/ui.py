@@ -6,15 +6,13 @@ import platform
 import signal
 from contextlib import closing, suppress
 
-from filelock import FileLock
-
 from rlpipe.errors import RlpipeError
 from rlpipe.files import read_json, value_digest, write_json
 from rlpipe_flows.console import table_text
 from rlpipe_flows.lifetime import take_children_along
 from rlpipe_flows.loading import loading
 from rlpipe_flows.locks import if_free
-from rlpipe_flows.prefect_settings import configure_prefect
+from rlpipe_flows.prefect_start import starting_prefect
 from rlpipe_flows.project import Project
 from rlpipe_flows.tracking.location import team_server, tracking_uri
 from rlpipe_flows.ui.addresses import HOST, free_port, mlflow_address, public
@@ -52,14 +50,14 @@ def _start(services: Services, prefect_port: int | None, mlflow_port: int | None
     project, api = services.project, os.environ.get("PREFECT_API_URL")
     ports = free_port("prefect", prefect_port), free_port("mlflow", mlflow_port)
     # On a team's server, each checkout must get the runs that are meant for it.
-    name = f"run-{value_digest([platform.node(), str(project.root)])[:8]}" if api else "run"
-    with FileLock(project.lock_path("prefect")):  # Two first starts would both create its database.
+    suffix = f"-{value_digest([platform.node(), str(project.root)])[:8]}" if api else ""
+    with starting_prefect(project):
         prefect = public(api).removesuffix("/api") if api else _start_prefect(services, ports[0])
         mlflow = mlflow_address(project) if team_server() else _start_mlflow(services, ports[1])
         take_children_along()
         services.wait_until(lambda: bool(api) or answers(f"{prefect}/api/health"))
     (announcement := project.state / "deployment").unlink(missing_ok=True)
-    arguments = "rlpipe_flows.ui.deployments", name, str(announcement)
+    arguments = "rlpipe_flows.ui.deployments", suffix, str(announcement)
     services.start("deployments", *arguments, PREFECT_API_URL=api or f"{prefect}/api")
     take_children_along()
     services.wait_until(announcement.exists)
@@ -76,7 +74,6 @@ def _shown(addresses: dict[str, str]) -> str:
 
 def main(prefect_port: int | None, mlflow_port: int | None) -> None:
     project = Project.find()
-    configure_prefect(project)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
     with if_free(project, "ui") as free, closing(Services(project)) as services:

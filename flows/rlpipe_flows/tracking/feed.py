@@ -9,7 +9,9 @@ from typing import Any, Self
 
 from rlpipe.errors import Interrupted
 from rlpipe.monitor import Monitor
+from rlpipe_flows.orders import Orders
 from rlpipe_flows.project import Project
+from rlpipe_flows.tracking.location import team_server
 
 
 class Feed:
@@ -19,6 +21,9 @@ class Feed:
         self._monitor = monitor
         self._log = project.state / "tracking.log"
         self._project, self._lost = project, False
+        self._process = None
+        if Orders.received().role == "node" and not team_server():
+            return  # The database is the driver's, and `register` fills it.
         with self._log.open("ab") as log:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "rlpipe_flows.tracking.live"],
@@ -33,9 +38,9 @@ class Feed:
         self.send(record)
 
     def send(self, message: dict[str, Any]) -> None:
-        assert self._process.stdin
         try:
-            self._process.stdin.write(json.dumps(message).encode() + b"\n")
+            if self._process and self._process.stdin:
+                self._process.stdin.write(json.dumps(message).encode() + b"\n")
         except OSError:
             self._report_loss()
 
@@ -51,6 +56,8 @@ class Feed:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if not self._process:
+            return
         stopped = kind is not None and issubclass(kind, Interrupted | KeyboardInterrupt)
         self.send({"status": "KILLED" if stopped else "FAILED" if kind else "FINISHED"})
         with suppress(subprocess.TimeoutExpired):

@@ -10,6 +10,7 @@ import traceback
 from typing import Any
 
 from rlpipe_flows.loading import loading
+from rlpipe_flows.orders import Orders
 from rlpipe_flows.project import Project
 
 _BATCH_SECONDS = 2
@@ -38,7 +39,7 @@ def main() -> None:
     with loading():
         from rlpipe_flows.tracking.store import Store
 
-    with Store(Project.find()).run(record) as run:
+    with Store(Project.find()).run(record, Orders.received().parent_run) as run:
         run.set_status("RUNNING")
         while True:
             ended.wait(_BATCH_SECONDS)

@@ -18,6 +18,7 @@ from mlflow.types import ParamSchema, ParamSpec, Schema, TensorSpec
 from rlpipe.files import read_csv, read_json, value_digest
 from rlpipe.layout import POLICY_FILE, tracked_metrics
 from rlpipe.params import Json
+from rlpipe_flows.orders import Orders
 from rlpipe_flows.results import Result
 from rlpipe_flows.tracking.store import Store, TrackedRun, flatten, uri_of
 
@@ -42,8 +43,8 @@ def _transfer_metrics(transfer: Json) -> dict[str, float]:
 
 def register_result(store: Store, result: Result, transfer: Json | None, scene: Json) -> str:
     """Make MLflow agree with one run's files, and its verdict if any. Returns its version."""
-    with store.run(result.record) as run:
-        _sync_run(run, result, transfer, scene)
+    with store.run(result.record, Orders.received().parent_run) as run:
+        sync_run(run, result, transfer, scene)
         with store.exclusive():
             return str(_sync_version(store, run, result).version)
 
@@ -53,7 +54,7 @@ def _own_names(result: Result) -> str:
     return "best_" * (result.scores["policy"] == "best")
 
 
-def _sync_run(run: TrackedRun, result: Result, transfer: Json | None, scene: Json) -> None:
+def sync_run(run: TrackedRun, result: Result, transfer: Json | None, scene: Json) -> None:
     own, synced = _own_names(result), value_digest([result.record, result.scores, transfer, scene])
     if run.run.data.tags.get("rlpipe.synced") == synced and run.run.info.status == "FINISHED":
         return

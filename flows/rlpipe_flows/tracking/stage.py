@@ -9,29 +9,18 @@ from rlpipe_flows.project import Project
 from rlpipe_flows.promotions import history_files
 from rlpipe_flows.report.remarks import score_rows, study_remarks
 from rlpipe_flows.results import Result
-from rlpipe_flows.run_state import RunState, lock_text
+from rlpipe_flows.run_state import release_results
 from rlpipe_flows.tracking.location import database, experiment_name, team_server
 
 
 def register(project: Project) -> None:
     summary = read_json(project.models.report / "summary.json")
-    _release_results(project)
+    release_results(project)
     synced: Json = {"versions": {}, "warnings": []}
     try:
         synced = _synced(project, summary)
     finally:
         print(_closing_text(project, summary, synced), flush=True)
-
-
-def _release_results(project: Project) -> None:
-    if finished := [state for state in RunState.all(project) if state.result.exists()]:
-        from rlpipe_flows.locks import if_free
-
-        recorded = lock_text(project)
-        for state in finished:
-            with if_free(project, state.lock_name) as free:
-                if free:
-                    state.release_if_recorded(recorded)
 
 
 def _synced(project: Project, summary: Json) -> Json:

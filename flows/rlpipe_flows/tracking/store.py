@@ -7,13 +7,14 @@ import sqlite3
 import time
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from typing import Any
 
 from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run
 from mlflow.entities.model_registry import ModelVersion, RegisteredModel
+from mlflow.exceptions import MlflowException
 
 from rlpipe.files import atomically
 from rlpipe_flows.project import Project
@@ -25,6 +26,7 @@ _STORED_PATHS = (
     ("model_versions", "source"),
     ("model_versions", "storage_location"),
 )
+PARENT_TAG = "mlflow.parentRunId"
 _MAX_PARAM_LENGTH = 6000  # MLflow's limit.
 
 
@@ -81,7 +83,11 @@ class Store:
         found = self.client.get_experiment_by_name(experiment_name())
         if found is None:
             kind = {"mlflow.experimentKind": "custom_model_development"}  # Pages for training.
-            return self.client.create_experiment(experiment_name(), artifacts, kind)
+            try:
+                return self.client.create_experiment(experiment_name(), artifacts, kind)
+            except MlflowException:  # Another machine may have been quicker.
+                if not (found := self.client.get_experiment_by_name(experiment_name())):
+                    raise
         if found.lifecycle_stage == "deleted":
             self.client.restore_experiment(found.experiment_id)
         if (
@@ -107,28 +113,35 @@ class Store:
         query = f"name = '{name}' and tags.policy_sha256 = '{policy_sha256}'"
         return next(iter(self.client.search_model_versions(query)), None)
 
-    @contextmanager
-    def run(self, record: Mapping[str, Any]) -> Iterator["TrackedRun"]:
+    def run(
+        self, record: Mapping[str, Any], parent: str | None = None
+    ) -> AbstractContextManager["TrackedRun"]:
         """The one MLflow run for a `run.json`, or for what is known of it before training."""
-        with FileLock(self.project.lock_path(f"mlflow-{uuid.UUID(record['id']).hex}")):
-            query = f"tags.`rlpipe.id` = '{uuid.UUID(record['id']).hex}'"
-            found = self.client.search_runs([self.experiment_id], query, max_results=1)
-            spec = record["spec"]
-            if not found:
-                tags = {
-                    "rlpipe.id": record["id"],
-                    "rlpipe.run": record["name"],
-                    "rlpipe.workspace": record["workspace"],
-                    "mlflow.source.git.commit": record["git_commit"],
-                }
-                tags = {key: value for key, value in tags.items() if value}
-                name = f"{record['name']}-{spec['seed']}"
-                run = self.client.create_run(self.experiment_id, tags=tags, run_name=name)
-            else:
+        spec = record["spec"]
+        tags = {
+            "rlpipe.run": record["name"],
+            "rlpipe.workspace": record["workspace"],
+            "mlflow.source.git.commit": record["git_commit"],
+            PARENT_TAG: parent,
+        }
+        return self.run_with_id(record["id"], f"{record['name']}-{spec['seed']}", tags, spec)
+
+    @contextmanager
+    def run_with_id(
+        self, own_id: str, name: str, tags: Mapping[str, str | None], settings: Mapping[str, Any]
+    ) -> Iterator["TrackedRun"]:
+        """`name` and `tags` are for a run that does not exist yet."""
+        own_id = uuid.UUID(own_id).hex
+        with FileLock(self.project.lock_path(f"mlflow-{own_id}")):
+            query = f"tags.`rlpipe.id` = '{own_id}'"
+            if found := self.client.search_runs([self.experiment_id], query, max_results=1):
                 run = found[0]
+            else:
+                given = {key: x for key, x in tags.items() if x} | {"rlpipe.id": own_id}
+                run = self.client.create_run(self.experiment_id, tags=given, run_name=name)
             params = [
                 Param(key, value[:_MAX_PARAM_LENGTH])
-                for key, value in flatten(spec).items()
+                for key, value in flatten(settings).items()
                 if key not in run.data.params
             ]
             self.client.log_batch(run.info.run_id, params=params)

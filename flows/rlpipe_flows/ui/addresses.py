@@ -12,9 +12,9 @@ HOST = "127.0.0.1"
 PORTS = {"prefect": 4200, "mlflow": 5000}
 
 
-def free_port(server: str, asked: int | None) -> int:
-    """The one asked for, or else the usual one, or else any."""
-    for port in [asked] if asked else [PORTS[server], 0]:
+def free_port(server: str = "", asked: int | None = None) -> int:
+    """The one asked for, or else the server's usual one, or else any."""
+    for port in [asked] if asked else [PORTS.get(server, 0), 0]:
         try:
             with socket.create_server((HOST, port)) as trial:
                 return trial.getsockname()[1]

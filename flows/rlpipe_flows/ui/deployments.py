@@ -1,4 +1,4 @@
-"""The process that offers the pipeline in Prefect's UI, and starts the runs asked for there."""
+"""The process that offers the flows in Prefect's UI, and starts the runs asked for there."""
 
 import asyncio
 import sys
@@ -15,40 +15,52 @@ from rlpipe.params import dig
 from rlpipe_flows.params_file import read_params
 from rlpipe_flows.pipeline import pipeline
 from rlpipe_flows.project import Project
+from rlpipe_flows.sweeps.flow import sweep
 
 
-def _catalogue(project: Project) -> list[str]:
+def _catalogue(project: Project) -> dict[str, list[str]]:
+    """The names of the experiments and of the sweeps."""
+    raw = None
     with suppress(RlpipeError, OSError):  # A run explains what is wrong with the file.
-        if isinstance(experiments := dig(read_params(project.params)[0], ("experiments",)), dict):
-            return list(map(str, experiments))
-    return []
+        raw = read_params(project.params)[0]
+    sections = {key: dig(raw, (key,)) for key in ("experiments", "sweeps")}
+    return {key: [*map(str, x)] if isinstance(x, dict) else [] for key, x in sections.items()}
 
 
-def _deployment(name: str, experiments: list[str]) -> RunnerDeployment:
-    deployment = RunnerDeployment.from_flow(
-        pipeline, name, entrypoint_type=EntrypointType.MODULE_PATH
+def _deployments(suffix: str, catalogue: dict[str, list[str]]) -> list[RunnerDeployment]:
+    run, search = (
+        RunnerDeployment.from_flow(flow, x, entrypoint_type=EntrypointType.MODULE_PATH)
+        for flow, x in ((pipeline, f"run{suffix}"), (sweep, f"sweep{suffix}"))
     )
-    deployment.description = (
+    resuming = "Cancelling saves checkpoints, and **Retry** resumes."
+    run.description = (
         "Trains, evaluates and registers what `params.yaml` describes. **Custom run** chooses "
-        "experiments, seeds and overrides. Cancelling saves checkpoints, and **Retry** resumes."
+        f"experiments, seeds and overrides. {resuming}"
     )
-    if experiments:
-        deployment._parameter_openapi_schema.properties["experiments"]["items"]["enum"] = (
-            experiments
-        )
-    return deployment
+    search.description = f"Runs one of the `sweeps` in `params.yaml`. {resuming}"
+    for field, names in (
+        (
+            run._parameter_openapi_schema.properties["experiments"]["items"],
+            catalogue["experiments"],
+        ),
+        (search._parameter_openapi_schema.properties["name"], catalogue["sweeps"]),
+    ):
+        if names:
+            field["enum"] = names
+    return [run, search]
 
 
-async def _serve(project: Project, name: str, announcement: Path) -> None:
+async def _serve(project: Project, suffix: str, announcement: Path) -> None:
     runner, offered = Runner(query_seconds=2, pause_on_shutdown=False), _catalogue(project)
-    deployment_id = await runner.aadd_deployment(_deployment(name, offered))
-    write_text(announcement, str(deployment_id))
+    ids = [await runner.aadd_deployment(x) for x in _deployments(suffix, offered)]
+    write_text(announcement, str(ids[0]))
     serving, edited = asyncio.create_task(runner.start()), None
     while not (await asyncio.wait([serving], timeout=2))[0]:
         with suppress(OSError):
             if edited != (edited := project.params.stat().st_mtime_ns):
                 if offered != (offered := _catalogue(project)):
-                    await _deployment(name, offered).aapply()
+                    for deployment in _deployments(suffix, offered):
+                        await deployment.aapply()
     await serving
 
 

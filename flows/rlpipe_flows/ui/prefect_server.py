@@ -1,6 +1,7 @@
 """Prefect's server, for pages of its own origin alone.
 
-As it comes, any site that the user visits could post it a flow to run.
+As it comes, any site that the user visits could post it a flow to run. A `private` one has no
+pages, and serves one command.
 """
 
 import sys
@@ -30,7 +31,7 @@ def own_pages_only(app: ASGIApp) -> ASGIApp:
 
 if __name__ == "__main__":
     uvicorn.run(
-        own_pages_only(create_app()),
+        own_pages_only(create_app(ephemeral="private" in sys.argv, final=True)),
         host=HOST,
         port=int(sys.argv[1]),
         log_level="warning",

@@ -56,7 +56,7 @@ class Services:
                 raise RlpipeError(
                     f"the servers did not start in {seconds} s; see the logs in {place}"
                 )
-            time.sleep(0.3)
+            time.sleep(0.1)
 
     def close(self) -> None:
         """The last started stops first, with all that it has started."""

@@ -11,11 +11,11 @@ from rlpipe.algorithms.base import Metrics, OffPolicyAlgorithm
 from rlpipe.algorithms.continuous.network import Actor
 from rlpipe.algorithms.continuous.params import ContinuousParams
 from rlpipe.compiler import compilable
+from rlpipe.devices import to_device
 from rlpipe.envs.params import Spaces
 from rlpipe.networks.targets import polyak_update, target_of, tracked_tensors
 from rlpipe.networks.tower import Tower
 from rlpipe.replay.buffer import Batch
-from rlpipe.training.hardware import to_device
 from rlpipe.training.optimizers import descend
 
 M = TypeVar("M", bound=nn.Module)

@@ -12,10 +12,10 @@ from rlpipe.algorithms.actor_critic.network import ActorCritic
 from rlpipe.algorithms.base import Metrics
 from rlpipe.algorithms.ppo.params import PPOParams
 from rlpipe.compiler import compilable
+from rlpipe.devices import to_device
 from rlpipe.envs.params import Spaces
 from rlpipe.losses.advantages import generalized_advantages
 from rlpipe.replay.rollout import Rollout
-from rlpipe.training.hardware import to_device
 from rlpipe.training.optimizers import Adam
 from rlpipe.training.schedules import lr_factor
 
