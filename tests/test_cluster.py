@@ -1,5 +1,6 @@
 """`rlpipe run --ray` on two real nodes, with an S3 server as the only way between them."""
 
+import socket
 import sys
 from contextlib import closing
 from pathlib import Path
@@ -99,6 +100,9 @@ def test_what_is_missing_is_named_before_any_work(project, tmp_path, monkeypatch
     assert "dvc remote add" in refusal(nowhere)
     project.call("dvc", "remote", "add", "--default", "store", str(tmp_path / "store"))
     assert f"cannot reach a Ray cluster at {nowhere}" in refusal(nowhere)
+    monkeypatch.setattr("rlpipe_flows.cluster.prerequisites._CONNECT_SECONDS", 0.5)
+    with socket.create_server(("127.0.0.1", 0)) as other:
+        assert "is not a Ray cluster" in refusal(f"127.0.0.1:{other.getsockname()[1]}")
     assert "should be HOST:PORT" in refusal("http://127.0.0.1:8265")
     monkeypatch.setitem(sys.modules, "prefect_ray", None)
     assert "needs rlpipe's extra `ray`" in refusal(nowhere)

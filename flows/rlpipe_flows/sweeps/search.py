@@ -20,7 +20,7 @@ from optuna.storages import RDBStorage
 from optuna.trial import FrozenTrial, Trial, TrialState
 
 from rlpipe.config.sweeps import Dimension, SweepParams
-from rlpipe.files import atomically, require_version
+from rlpipe.files import atomically, require_version, value_digest
 from rlpipe.params import Json
 
 _VERSION = 1
@@ -100,14 +100,15 @@ class Search:
             if len(trials := self.trials()) >= self._settings.trials:
                 return None
             # Seeded by the trial's number, so that a restart does not draw the first ones again.
+            seed = int(value_digest([self._study.study_name, len(trials)])[:8], 16)
             guided = TPESampler(
                 n_startup_trials=min(10, max(4, self._settings.trials // 3)),
                 multivariate=True,
                 constant_liar=True,
-                seed=len(trials),
+                seed=seed,
             )
             (sketch := optuna.create_study(direction="maximize", sampler=guided)).add_trials(trials)
-            tried, blind = [x.params for x in trials], RandomSampler(len(trials))
+            tried, blind = [x.params for x in trials], RandomSampler(seed)
             for _ in range(_MOST_DRAWS):
                 drawn = sketch.ask(self._space).params
                 if (new := {k: _rounded(x, self._space[k]) for k, x in drawn.items()}) not in tried:

@@ -73,7 +73,7 @@ class Sweeper:
         search, site, lanes = self._search, self._site, self._settings.parallel or self._parallel()
         waiting = search.unfinished()
         done = [x for x in search.trials() if x.state.is_finished()]
-        self._say(f"{len(done)} of {self._settings.trials} trials are done; {lanes} run at once.")
+        self._say(f"{len(done)} of {self._settings.trials} trials are done; running {lanes} at a time.")
         for trial in done:
             self._records.track(trial)
         running: dict[PrefectFuture[Any], int] = {}
@@ -102,7 +102,7 @@ class Sweeper:
     def _outcome(self, trial: FrozenTrial, state: State[Any]) -> str:
         values = " ".join(f"{key}={json.dumps(x)}" for key, x in values_of(trial).items())
         if (score := self._search.score(trial)) is not None:
-            return f"trial {trial.number}, {values}: {score:,.4g}"
+            return f"trial {trial.number}, {values}: {score:,.6g}"
         what = state_name(trial) if trial.state.is_finished() else "broke, and is left unfinished."
         return f"trial {trial.number}, {values}: {what} {state.message or ''}"
 
@@ -133,9 +133,9 @@ class Sweeper:
         self._records.write_summary(summary)
         self._records.set_status("FINISHED", summary)
         self._say(
-            f"\nOn fresh seeds, {settings.metric} is {summary['final_score']:,.4g} "
-            f"({', '.join(f'{x:,.4g}' for x in scores)}); in the search it was "
-            f"{summary['search_score']:,.4g}. Paste this under `experiments`:\n\n"
+            f"\nOn fresh seeds, {settings.metric} is {summary['final_score']:,.6g} "
+            f"({', '.join(f'{x:,.6g}' for x in scores)}); in the search it was "
+            f"{summary['search_score']:,.6g}. Paste this under `experiments`:\n\n"
             + textwrap.indent(params_text(summary["experiment"]), "  ")
         )
 
@@ -143,7 +143,7 @@ class Sweeper:
         rows = [["trial", self._settings.metric, *self._settings.space]]
         for trial in ranked[:_TRIALS_SHOWN]:
             values = (json.dumps(values_of(trial)[key]) for key in self._settings.space)
-            rows.append([str(trial.number), f"{self._search.score(trial):,.4g}", *values])
+            rows.append([str(trial.number), f"{self._search.score(trial):,.6g}", *values])
         counts = Counter(map(state_name, self._search.trials()))
         table = self._definition.project.shown(self._records.folder / "trials.csv")
         tally = ", ".join(f"{count} {state}" for state, count in sorted(counts.items()))
