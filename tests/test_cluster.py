@@ -3,9 +3,12 @@
 import socket
 import sys
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from prefect.context import SettingsContext
+from prefect.settings import PREFECT_API_URL, temporary_settings
 
 from harness import experiment, params, same_tensors
 from loopback import Loopback
@@ -14,6 +17,8 @@ from rlpipe.errors import RlpipeError
 from rlpipe.files import read_json, write_text
 from rlpipe.stages.params import Needs
 from rlpipe_flows.cli import main
+from rlpipe_flows.cluster import node
+from rlpipe_flows.cluster.job import Terms
 from rlpipe_flows.cluster.offers import Offers
 from rlpipe_flows.cluster.remote import Remote, open_cache
 from rlpipe_flows.run_state import dvc_hash
@@ -107,6 +112,20 @@ def test_what_is_missing_is_named_before_any_work(project, tmp_path, monkeypatch
     monkeypatch.setitem(sys.modules, "prefect_ray", None)
     assert "needs rlpipe's extra `ray`" in refusal(nowhere)
     assert not (project.root / "models").exists()
+
+
+def test_a_node_that_cannot_work_says_why(tmp_path):
+    remote = {"url": str(tmp_path)}
+    terms = Terms("token", node.installed_code(), remote, {}, None)
+    with temporary_settings({PREFECT_API_URL: f"http://127.0.0.1:{free_port()}/api"}):
+        settings = SettingsContext.get().serialize()
+    with pytest.raises(RlpipeError, match="another version of rlpipe"):
+        node.inspect(replace(terms, code="other"), settings)
+    with pytest.raises(RlpipeError, match="lacks what the driver has just stored"):
+        node.inspect(terms, settings)
+    Remote(remote).greet(answering=False)
+    with pytest.raises(RlpipeError, match="Set PREFECT_API_URL"):
+        node.inspect(terms, settings)
 
 
 SMALL = {"CPU": 8, "memory": 4e9}

@@ -14,6 +14,7 @@ from rlpipe_flows.orders import Orders
 # A flow reads these lines, and shows the progress of all its stages.
 RELAY_PREFIX = "rlpipe-progress "
 VALIDATION_PREFIX = "rlpipe-validation "
+NODE_PREFIX = "On node "
 SPENT_PREFIX = "Seconds: "
 _LINE_SECONDS = 15
 _REFRESH_SECONDS = 0.5

@@ -9,7 +9,13 @@ from typing import TYPE_CHECKING
 
 from rlpipe.errors import RlpipeError
 from rlpipe.stages.params import Needs
-from rlpipe_flows.console import RELAY_PREFIX, SPENT_PREFIX, VALIDATION_PREFIX, Position
+from rlpipe_flows.console import (
+    NODE_PREFIX,
+    RELAY_PREFIX,
+    SPENT_PREFIX,
+    VALIDATION_PREFIX,
+    Position,
+)
 from rlpipe_flows.graph import Graph, Stage, reproduce
 from rlpipe_flows.orders import Orders
 from rlpipe_flows.project import Project
@@ -55,6 +61,8 @@ class _Transcript:
             self.advance(Position(*json.loads(line.removeprefix(RELAY_PREFIX))))
         elif line.startswith(VALIDATION_PREFIX):
             self.validated(*json.loads(line.removeprefix(VALIDATION_PREFIX)))
+        elif line.startswith(NODE_PREFIX):
+            self.log(line)
         elif line.startswith(SPENT_PREFIX):
             self.log(line)
             self.spent = f" ({line.removeprefix(SPENT_PREFIX)})"

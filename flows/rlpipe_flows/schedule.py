@@ -6,7 +6,7 @@ from typing import Any
 from prefect import get_run_logger, task
 from prefect.cache_policies import NO_CACHE
 from prefect.futures import PrefectFuture
-from prefect.states import Completed, State
+from prefect.states import Cancelled, Completed, State
 
 from rlpipe.errors import RlpipeError
 from rlpipe.files import read_json
@@ -23,15 +23,15 @@ _CLOSING = ("report", "register")
 def _reproduce(schedule: "Schedule", name: str, current: bool) -> State[Any] | None:
     progress, runner = TaskProgress(name), schedule.runner
     rank = -len(schedule.downstream[name])  # What most stages wait for goes first.
-    if not current and runner.run(
-        schedule.stages[name],
-        rank,
-        schedule.needs.get(name),
-        get_run_logger().info,
-        progress.update,
-    ):
-        progress.finish()
-        return None
+    stage, needs, log = schedule.stages[name], schedule.needs.get(name), get_run_logger().info
+    try:
+        if not current and runner.run(stage, rank, needs, log, progress.update):
+            progress.finish()
+            return None
+    except RlpipeError:
+        if runner.stopped():
+            return Cancelled()
+        raise
     return Completed(name="Cached", message="DVC has this stage's result.")
 
 

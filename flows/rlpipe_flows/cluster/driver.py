@@ -16,6 +16,7 @@ from prefect.cache_policies import NO_CACHE
 from prefect.client.orchestration import get_client
 from prefect.context import SettingsContext, TaskRunContext
 from prefect.settings import PREFECT_API_URL, temporary_settings
+from prefect.states import State
 from prefect_ray import RayTaskRunner
 from prefect_ray.context import remote_options
 from prefect_ray.task_runners import PrefectRayFuture
@@ -29,9 +30,10 @@ from rlpipe.stages.params import Needs
 from rlpipe_flows.cluster import node
 from rlpipe_flows.cluster.courier import Courier
 from rlpipe_flows.cluster.job import Job, Terms
-from rlpipe_flows.cluster.mailbox import STARTED_PREFIX, Mailbox
+from rlpipe_flows.cluster.mailbox import Mailbox
 from rlpipe_flows.cluster.offers import Offers
 from rlpipe_flows.cluster.remote import Remote, remote_settings
+from rlpipe_flows.console import NODE_PREFIX
 from rlpipe_flows.graph import Graph
 from rlpipe_flows.orders import Orders
 from rlpipe_flows.project import Project
@@ -39,14 +41,24 @@ from rlpipe_flows.tracking.location import team_server
 
 _NODE_DEATHS = 3  # That one stage survives.
 _POLL_SECONDS = 0.5
+_WATCH_SECONDS = 3
 _STOP_SECONDS = 15
 _INSPECTION_SECONDS = 120
 
 
-# A stage that fails is not an error here, so these retries are for the remote alone.
-@task(cache_policy=NO_CACHE, persist_result=False, retries=3, retry_delay_seconds=[2, 10, 60])
-def _work(terms: Terms, job: Job, mailbox: Any) -> bool:
-    return node.work(terms, job, mailbox)
+def _is_not_the_stages_fault(_task: Any, _run: Any, state: State[Any]) -> bool:
+    return not isinstance(state.data, node.StageFailed)
+
+
+@task(
+    cache_policy=NO_CACHE,
+    persist_result=False,
+    retries=3,
+    retry_delay_seconds=[2, 10, 60],
+    retry_condition_fn=_is_not_the_stages_fault,
+)
+def _work(terms: Terms, job: Job, mailbox: Any) -> None:
+    node.work(terms, job, mailbox)
 
 
 def _on(node_id: str) -> Json:
@@ -55,6 +67,10 @@ def _on(node_id: str) -> Json:
 
 def _working_nodes() -> list[Json]:
     return [x for x in ray.nodes() if x["Alive"] and x["Resources"].get("CPU")]
+
+
+def _name(found: Json) -> str:
+    return f"node {found['NodeID'][:8]} ({found['NodeManagerHostname']})"
 
 
 def _tracking_variables() -> dict[str, str]:
@@ -93,10 +109,7 @@ class Cluster:
                 if not isinstance(cause, RlpipeError):
                     last = str(cause).strip().rpartition("\n")[2]
                     cause = f"{last}. It needs the driver's Python, rlpipe and extras."
-                raise RlpipeError(
-                    f"node {found['NodeID'][:8]} ({found['NodeManagerHostname']}) cannot run "
-                    f"stages: {cause}"
-                ) from None
+                raise RlpipeError(f"{_name(found)} cannot run stages: {cause}") from None
         return shared
 
     def courier(self, graph: Graph, orders: Orders) -> Courier:
@@ -112,12 +125,14 @@ class Cluster:
                 ray.cancel(future.wrapped_future, force=True)
                 return False
             try:
-                return future.result()
+                future.result()
             except (RayError, RlpipeError) as error:
-                hear(f"rlpipe: {error}")
+                if not isinstance(error, node.StageFailed):
+                    hear(f"rlpipe: {error}")
                 return False
+            return True
 
-    def _submit(self, job: Job, needs: Needs) -> PrefectRayFuture[bool]:
+    def _submit(self, job: Job, needs: Needs) -> PrefectRayFuture[None]:
         options = self.offers.request(job.stage, needs) | {"max_retries": _NODE_DEATHS}
         caller = TaskRunContext.get()
         assert caller
@@ -141,8 +156,8 @@ class Cluster:
             if stop := stopped():
                 deadline = deadline or time.monotonic() + _STOP_SECONDS
             for line in ray.get(self._mailbox.take.remote(job.id, stop)):
-                if line.startswith(STARTED_PREFIX) and (attempts := attempts + 1) > 1:
-                    hear("Its node was lost, or could not use the remote. Trying again.")
+                if line.startswith(NODE_PREFIX) and (attempts := attempts + 1) > 1:
+                    hear("Trying again, since its node was lost or could not use the remote.")
                 if self.offers.share_state or not stop:  # It would tell of a checkpoint.
                     hear(line)
             if ended:
@@ -173,6 +188,26 @@ class Cluster:
             ray.wait(tidied, num_returns=len(tidied), timeout=_STOP_SECONDS)
 
 
+@contextmanager
+def _watching_nodes(monitor: Monitor) -> Iterator[None]:
+    ended = threading.Event()
+
+    def watch() -> None:
+        known = {_name(x) for x in _working_nodes()}
+        while not ended.wait(_WATCH_SECONDS):
+            with suppress(RayError, ConnectionError):
+                for lost in known - (alive := {_name(x) for x in _working_nodes()}):
+                    monitor.note(f"Ray has lost {lost}. Its stages wait for room on another.")
+                known = alive
+
+    (thread := threading.Thread(target=watch, daemon=True)).start()
+    try:
+        yield
+    finally:
+        ended.set()
+        thread.join(_WATCH_SECONDS)
+
+
 def _join(address: str) -> None:
     handler = signal.getsignal(signal.SIGTERM)
     try:
@@ -201,5 +236,6 @@ def connect(project: Project, address: str, monitor: Monitor) -> Iterator[Cluste
             stack.callback(ray.shutdown)
         cluster = Cluster(terms, remote, stack.enter_context(RayTaskRunner()))
         stack.callback(cluster.close)
+        stack.enter_context(_watching_nodes(monitor))
         monitor.note(cluster.offers.summary())
         yield cluster

@@ -2,8 +2,6 @@
 
 from collections import defaultdict
 
-STARTED_PREFIX = "On node "
-
 
 class Mailbox:
     def __init__(self) -> None:

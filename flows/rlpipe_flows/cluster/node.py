@@ -19,14 +19,19 @@ import rlpipe_flows
 from rlpipe.errors import RlpipeError
 from rlpipe.files import value_digest
 from rlpipe_flows.cluster.job import Job, Terms
-from rlpipe_flows.cluster.mailbox import STARTED_PREFIX
 from rlpipe_flows.cluster.remote import Remote, open_cache
+from rlpipe_flows.console import NODE_PREFIX
 from rlpipe_flows.graph import reproduce
 from rlpipe_flows.project import Project
 from rlpipe_flows.run_state import release_results
+from rlpipe_flows.ui.addresses import public
 from rlpipe_flows.workspaces import share_cache
 
 _POST_SECONDS = 0.5
+
+
+class StageFailed(RlpipeError):
+    """The stage has said why."""
 
 
 @cache
@@ -61,8 +66,8 @@ def inspect(terms: Terms, prefect_settings: Any) -> bool:
         client = get_client(sync_client=True)
         if error := client.api_healthcheck():
             raise RlpipeError(
-                f"it cannot reach Prefect at {client.api_url}: {error}. Set PREFECT_API_URL to a "
-                "server that every node can reach."
+                f"it cannot reach Prefect at {public(str(client.api_url))}: {error}. Set "
+                "PREFECT_API_URL to a server that every node can reach."
             )
     return bool(_shared_state(terms))
 
@@ -121,19 +126,18 @@ def _variables(terms: Terms, job: Job, folder: Path) -> dict[str, str]:
     return variables
 
 
-def work(terms: Terms, job: Job, mailbox: Any) -> bool:
-    """Whether the stage succeeded. Its result is then in the remote."""
+def work(terms: Terms, job: Job, mailbox: Any) -> None:
+    """Leaves the stage's result in the remote."""
     _require_same_code(terms)
     (home := _folder(terms)).mkdir(mode=0o700, exist_ok=True)
     remote, objects = Remote(terms.remote), open_cache(home / "cache")
     with _posting(mailbox, job) as (tell, stopped), tempfile.TemporaryDirectory(dir=home) as name:
-        tell(f"{STARTED_PREFIX}{ray.get_runtime_context().get_node_id()[:8]} ({platform.node()}).")
+        tell(f"{NODE_PREFIX}{ray.get_runtime_context().get_node_id()[:8]} ({platform.node()}).")
         _unpack(job, remote, objects, folder := Path(name).resolve())
         state = _shared_state(terms) or home / "state"
         project = Project(folder / job.root, folder / job.workspace, state)
         share_cache(project.workspace, home / "cache")
         if not reproduce(project, job.stage, _variables(terms, job, folder), tell, stopped):
-            return False
+            raise StageFailed(f"{job.stage} did not finish")
         remote.publish(objects, job.key)
         release_results(project)
-    return True

@@ -12,6 +12,7 @@ from prefect import get_run_logger, task
 from prefect.cache_policies import NO_CACHE
 from prefect.futures import PrefectFuture, as_completed
 from prefect.states import Completed, Failed, State
+from prefect.transactions import CommitMode, transaction
 
 from rlpipe.errors import RlpipeError
 from rlpipe.machine import usable_cores
@@ -29,11 +30,17 @@ from rlpipe_flows.sweeps.trial import TrialRun
 _MOST_ERRORS = 3  # Trials that break for no fault of their settings, before the sweep gives up.
 _MOST_PARALLEL = 64
 _TRIALS_SHOWN = 5
+_ENDINGS = {
+    TrialState.PRUNED: "pruned",
+    TrialState.FAIL: "failed:",
+    TrialState.RUNNING: "broke, and stays unfinished:",
+}
 
 
 @task(name="trial", cache_policy=NO_CACHE, persist_result=False)
 def _try(run: TrialRun) -> State[Any]:
-    run.run()
+    with transaction(commit_mode=CommitMode.EAGER):  # Or a failure would "roll back" its stages.
+        run.run()
     trial = run.search.trials()[run.number]
     kind = Completed if trial.state in (TrialState.COMPLETE, TrialState.PRUNED) else Failed
     return kind(name=state_name(trial).capitalize(), message=trial.user_attrs.get("remark"))
@@ -73,7 +80,9 @@ class Sweeper:
         search, site, lanes = self._search, self._site, self._settings.parallel or self._parallel()
         waiting = search.unfinished()
         done = [x for x in search.trials() if x.state.is_finished()]
-        self._say(f"{len(done)} of {self._settings.trials} trials are done; running {lanes} at a time.")
+        self._say(
+            f"{len(done)} of {self._settings.trials} trials are done; running {lanes} at a time."
+        )
         for trial in done:
             self._records.track(trial)
         running: dict[PrefectFuture[Any], int] = {}
@@ -103,7 +112,7 @@ class Sweeper:
         values = " ".join(f"{key}={json.dumps(x)}" for key, x in values_of(trial).items())
         if (score := self._search.score(trial)) is not None:
             return f"trial {trial.number}, {values}: {score:,.6g}"
-        what = state_name(trial) if trial.state.is_finished() else "broke, and is left unfinished."
+        what = _ENDINGS[trial.state]
         return f"trial {trial.number}, {values}: {what} {state.message or ''}"
 
     def _measure_winner(self) -> None:

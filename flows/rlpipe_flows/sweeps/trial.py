@@ -84,7 +84,7 @@ class TrialRun:
 
     def _fail(self, said: str) -> None:
         state = TrialState.FAIL if any(x in said for x in _OWN_FAULTS) else TrialState.RUNNING
-        self.search.finish(self.number, state, None, said)
+        self.search.finish(self.number, state, None, said.replace("rlpipe: ", ""))
 
     def _score(self, parent_run: str | None) -> None:
         self.definition.require_unchanged()
