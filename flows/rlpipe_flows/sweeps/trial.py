@@ -4,7 +4,9 @@ import math
 import shutil
 from contextlib import suppress
 from statistics import fmean
+from typing import Any
 
+from filelock import FileLock
 from optuna.trial import TrialState
 
 from rlpipe.errors import RlpipeError
@@ -41,6 +43,13 @@ class _PruningRunner(Runner):
     def say(self, text: str) -> None:
         pass
 
+    def run(self, stage: Stage, *arguments: Any, **options: Any) -> bool:
+        """Trials that need the same probe or warm-up take turns, so that only the first does it."""
+        if not stage.name.startswith(("probe@", "warmup@")):
+            return super().run(stage, *arguments, **options)
+        with FileLock(self.project.lock_path(f"result-{self.graph.identify(stage)[0][:16]}")):
+            return super().run(stage, *arguments, **options)
+
     def validated(self, stage: Stage, env_steps: int, score: float) -> None:
         definition, search, number = self._trial.definition, self._trial.search, self._trial.number
         job = ("train", definition.experiment, definition.settings.seeds[0])
@@ -63,6 +72,7 @@ class TrialRun:
 
     def run(self) -> None:
         """A trial that is interrupted, or fails for no fault of its settings, stays unfinished."""
+        self.definition.require_unchanged()
         trial = self.search.trials()[self.number]
         parent_run = self._records.track(trial, running=True)
         try:
