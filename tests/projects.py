@@ -1,8 +1,11 @@
 """Real projects, for the tests that go through DVC, Prefect and MLflow."""
 
+import functools
 import re
 import shutil
+import tempfile
 import time
+from pathlib import Path
 
 import psutil
 from mlflow import MlflowClient
@@ -11,9 +14,19 @@ from harness import TESTS
 from scratch import Scratch
 
 
+@functools.cache
+def _empty_database():
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        MlflowClient(f"sqlite:///{folder}/mlflow.db")
+        return Path(folder, "mlflow.db").read_bytes()
+
+
 def create(root, params, scripts=None):
+    """It gets MLflow's tables ready made, which saves seconds. Clones from git make their own."""
     project = Scratch(root, scripts).init(params)
     shutil.copy(TESTS / "toys.py", root)
+    (root / ".rlpipe").mkdir()
+    (root / ".rlpipe" / "mlflow.db").write_bytes(_empty_database())
     return project
 
 

@@ -8,13 +8,13 @@ from ruamel.yaml import YAML
 
 from catalogue import CHECKOUT, only
 from harness import experiment, params
+from projects import create
 from rlpipe.config.checks import check_params
 from rlpipe.errors import ParamsError, RlpipeError
 from rlpipe.files import read_json
 from rlpipe.policy import load_policy
 from rlpipe.stages.plan import make_plan
 from rlpipe.tensorfile import read_state, write_state
-from scratch import Scratch
 
 PAGE = (CHECKOUT / "docs" / "extending.md").read_text("utf-8")
 CODE, SETTINGS = re.findall(r"```\w+\n(.*?)```", PAGE, re.DOTALL)
@@ -30,7 +30,7 @@ def root(tmp_path, monkeypatch):
 
 
 def test_the_example_goes_through_every_stage_and_loads_only_where_it_is_named(root):
-    project = Scratch(root).init(only(EXPERIMENTS))
+    project = create(root, only(EXPERIMENTS))
     project.call("dvc", "repro")
     random = read_json(root / "models/probe/pole/probe.json")["random_score"]["return_mean"]
     assert project.metrics("evaluate", "pole")["return_mean"] > 4 * random

@@ -66,8 +66,8 @@ def start_training(project, *command):
 
 def cancel_in_prefect(process):
     """What the UI's button does, on the server that this `rlpipe run` started."""
-    words = next(x.cmdline() for x in descendants(process) if "--port" in x.cmdline())
-    with SyncPrefectClient(f"http://127.0.0.1:{words[words.index('--port') + 1]}/api") as client:
+    port = next(x.cmdline()[-2] for x in descendants(process) if "private" in x.cmdline())
+    with SyncPrefectClient(f"http://127.0.0.1:{port}/api") as client:
         newest = max(client.read_flow_runs(), key=lambda run: run.created)
         client.set_flow_run_state(newest.id, Cancelling(), force=True)
 
@@ -87,7 +87,7 @@ def test_every_way_of_stopping_saves_a_checkpoint_and_records_nothing(warm, proj
         process = start_training(project, *command.split())
         everyone = descendants(process)
         children = [x for x in everyone if "stdin.read" not in str(x.cmdline())]
-        children = [x for x in children if "--port" not in x.cmdline()]
+        children = [x for x in children if "private" not in x.cmdline()]
         saved = project.checkpoints("x")[-1]
         time.sleep(0.3)
         stop(process)

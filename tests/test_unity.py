@@ -12,7 +12,7 @@ import pytest
 import torch
 
 from harness import TESTS, experiment, params
-from projects import running, runs_of, wait_for, worked
+from projects import create, running, runs_of, wait_for, worked
 from rlpipe.envs.factory import complete, describe_spaces, make_envs
 from rlpipe.envs.params import EnvParams
 from rlpipe.envs.seeds import Purpose
@@ -24,7 +24,6 @@ from rlpipe.evaluation.scenes import scene_episodes, solved_at
 from rlpipe.files import read_csv, read_json
 from rlpipe.replay.buffer import Replay
 from rlpipe_flows.commands import unity
-from scratch import Scratch
 from study import Listener
 
 CLIENTS = ["mlagents", "unityagents"]
@@ -218,7 +217,7 @@ def test_d4pg_and_dqn_learn_through_dvc_and_a_new_build_reruns_its_stages(build,
     for chosen in experiments.values():
         chosen["agent"] |= {"gamma": 0.5, "updates_per_step": 0.5}
     experiments["reach"]["agent"] |= {"noise": {"sigma": 0.15}}
-    project = Scratch(tmp_path / "project").init(params(experiments))
+    project = create(tmp_path / "project", params(experiments))
     project.variables["RLPIPE_UNITY_DIR"] = str(client_python().parents[1])
     output = project.call("dvc", "repro")
     results = read_json(project.root / "models/report/summary.json")["results"]

@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from dvc.config import Config
+
 from rlpipe.errors import RlpipeError
 
 _TEMPLATES = ("dvc.yaml", "params.yaml")
@@ -34,11 +36,10 @@ def main(folder: Path) -> None:
     new_repository = not (folder / ".git").exists()
     if new_repository:
         _call(folder, "git", "init")
-    dvc = (sys.executable, "-m", "dvc")
     if not (folder / ".dvc").exists():
-        _call(folder, *dvc, "init")
-    for option in ("core.analytics", "core.check_update"):
-        _call(folder, *dvc, "config", option, "false")
+        _call(folder, sys.executable, "-m", "dvc", "init")
+    with Config(str(folder / ".dvc")).edit() as config:
+        config["core"] |= {"analytics": False, "check_update": False}
     for name in _TEMPLATES:
         shutil.copyfile(_template(name), folder / name)
     with (folder / ".gitignore").open("a", encoding="utf-8") as ignore:
