@@ -19,6 +19,7 @@ experiments:                          # the catalogue; `rlpipe run NAME` builds 
   pong_mirrored:
     extends: pong
     env: {variant: mirrored}
+    train: {steps: 350000, validation: {every: 35000}}
 
   pong_sticky:
     extends: pong

@@ -40,7 +40,12 @@ def _in_training(project: Project, run: Run, seed: int) -> Progress:
 def main(workspace_id: str | None) -> None:
     project = Project.find(workspace_id)
     if not ((models := project.models).plan.exists() and models.needs.exists()):
-        raise RlpipeError("there is nothing to report until the pipeline has passed `resolve`")
+        known = ", ".join(sorted(path.name for path in project.workspaces.glob("*")))
+        raise RlpipeError(
+            "there is nothing to report until the pipeline has passed `resolve`."
+            + f" A run of other experiments, seeds or settings needs its --id: {known}"
+            * bool(known)
+        )
     unfinished, trained = {}, set()
     for run, seed in Plan.read(models.plan).seeded_runs():
         key, result = (run.name, seed), Result.of(models, run.name, seed)

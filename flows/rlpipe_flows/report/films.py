@@ -37,16 +37,15 @@ class _Job(NamedTuple):
 
 
 def _shoot(job: _Job) -> Json:
-    with loading():
-        import numpy as np
-        import torch
+    import numpy as np
+    import torch
 
-        from rlpipe.envs.seeds import Purpose, derive_seed
-        from rlpipe.evaluation.camera import NothingToShow, Shot, watch
-        from rlpipe.networks.insides import look_inside
-        from rlpipe.plugins import import_named
-        from rlpipe.policy import load_policy
-        from rlpipe_flows.film import filming
+    from rlpipe.envs.seeds import Purpose, derive_seed
+    from rlpipe.evaluation.camera import NothingToShow, Shot, watch
+    from rlpipe.networks.insides import look_inside
+    from rlpipe.plugins import import_named
+    from rlpipe.policy import load_policy
+    from rlpipe_flows.film import filming
 
     torch.set_num_threads(1)
     spec = EvaluateSpec.parse(job.spec.read_bytes())
@@ -85,6 +84,8 @@ def _serve(root: Path, jobs: list[_Job]) -> Server:
     sys.path.insert(0, str(root))
     os.environ |= {"SDL_VIDEODRIVER": "dummy", "SDL_AUDIODRIVER": "dummy"}
     os.environ["PYGAME_HIDE_SUPPORT_PROMPT"] = "1"
+    with loading():  # Only once, or it would keep each film's emulator for ever.
+        import rlpipe.evaluation.camera  # noqa: F401
     for job in jobs:
         yield _shoot(job)
 
