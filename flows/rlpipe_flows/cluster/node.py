@@ -131,6 +131,8 @@ def work(terms: Terms, job: Job, mailbox: Any) -> None:
     _require_same_code(terms)
     (home := _folder(terms)).mkdir(mode=0o700, exist_ok=True)
     remote, objects = Remote(terms.remote), open_cache(home / "cache")
+    if remote.collect(objects, job.key):  # An earlier attempt, or a colleague, got that far.
+        return
     with _posting(mailbox, job) as (tell, stopped), tempfile.TemporaryDirectory(dir=home) as name:
         tell(f"{NODE_PREFIX}{ray.get_runtime_context().get_node_id()[:8]} ({platform.node()}).")
         _unpack(job, remote, objects, folder := Path(name).resolve())
