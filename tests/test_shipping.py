@@ -128,9 +128,13 @@ def submit(page, form, override):
     page.goto(form)
     page.get_by_role("button", name="Add item").last.click()
     page.get_by_role("tabpanel", name="Form").get_by_role("textbox").first.fill(override)
-    page.wait_for_timeout(2000)  # The form takes its time to notice.
-    with page.expect_response("**/create_flow_run") as response:
-        page.get_by_role("button", name="Submit").click()
+    for _ in range(5):  # The form takes its time to notice, and till then sends an empty item.
+        page.wait_for_timeout(2000)
+        with page.expect_response("**/create_flow_run") as response:
+            page.get_by_role("button", name="Submit").click()
+        if response.value.ok:
+            break
+    assert response.value.ok, response.value.text()
     assert response.value.json()["parameters"]["overrides"] == [override]
     return response.value.json()["id"]
 

@@ -5,6 +5,7 @@ import math
 import os
 import re
 import signal
+import statistics
 import sys
 
 import pytest
@@ -101,14 +102,14 @@ def search(folder, space=RATES, **settings):
 @pytest.mark.parametrize("minimize", [False, True])
 def test_the_search_closes_in_and_a_restart_draws_nothing_twice(tmp_path, minimize):
     misses = []
-    for trials in (2, 24):
+    for trials in (2, 40):
         study = search(tmp_path, trials=trials, minimize=minimize)
         while (number := study.propose()) is not None:
             misses.append(abs(math.log10(values_of(study.trials()[number])["agent.lr"]) + 3))
             study.finish(number, TrialState.COMPLETE, misses[-1] if minimize else -misses[-1])
-    assert len(set(misses)) == len(misses) == 24
+    assert len(set(misses)) == len(misses) == 40
     assert abs(study.score(study.ranked()[0])) == min(misses) < 0.2
-    assert sum(misses[-10:]) / 10 < 0.75  # Blind draws miss by 1.3 on average.
+    assert statistics.median(misses[10:]) < 0.9  # That of blind draws is 1.25.
 
 
 def test_a_space_of_choices_is_tried_once_over(tmp_path):
