@@ -17,13 +17,6 @@ def shipped(name: str) -> Json:
     return deep_merge(shipped(own.pop("extends")), own) if "extends" in own else own
 
 
-def only(experiments: Json, *listed: str, seeds: tuple[int, ...] = (0,)) -> Json:
-    """Parameters that run `listed`, or else every experiment, and no transfer."""
-    transfer: Json = {"sources": [], "targets": [], "arms": []}
-    run = {"experiments": list(listed or experiments), "seeds": list(seeds), "transfer": transfer}
-    return {"run": run, "experiments": experiments}
-
-
 def bench(name: str, length: int = 1, **train: object) -> Json:
     """A bench, `length` times as long, that logs and saves as seldom as a long run does."""
     experiment = shipped(name)

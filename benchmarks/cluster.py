@@ -10,8 +10,9 @@ from pathlib import Path
 
 from safetensors.torch import load_file
 
-from catalogue import only, shipped
+from catalogue import shipped
 from loopback import Loopback
+from rlpipe.config.params import only
 from rlpipe.params import deep_merge
 from rlpipe_flows.params_file import read_params
 from scratch import Scratch

@@ -18,8 +18,9 @@ from pathlib import Path
 import torch
 
 import peer
-from catalogue import bench, only, shipped
+from catalogue import bench, shipped
 from race import our_rate, race
+from rlpipe.config.params import only
 from rlpipe.errors import Interrupted
 from rlpipe.machine import usable_cores
 from rlpipe.params import Json, deep_merge

@@ -11,7 +11,8 @@ from subprocess import Popen
 
 import psutil
 
-from catalogue import only, shipped
+from catalogue import shipped
+from rlpipe.config.params import only
 from rlpipe.layout import checkpoint_step
 from rlpipe.params import Json, deep_merge
 from rlpipe_flows.orders import Orders

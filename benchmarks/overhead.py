@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-from catalogue import only, shipped
+from catalogue import shipped
+from rlpipe.config.params import only
 from rlpipe.params import Json, deep_merge
 from rlpipe.training.supervisor import Supervisor
 from rlpipe_flows import cli

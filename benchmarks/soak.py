@@ -12,7 +12,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from catalogue import only
+from rlpipe.config.params import only
 from rlpipe.files import read_csv, read_json
 from rlpipe.layout import POLICY_FILE, tracked_metrics
 from rlpipe.params import Json

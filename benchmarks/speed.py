@@ -14,8 +14,9 @@ from pathlib import Path
 import psutil
 import torch
 
-from catalogue import BENCHES, CHECKOUT, bench, only
+from catalogue import BENCHES, CHECKOUT, bench
 from race import our_rate, race
+from rlpipe.config.params import only
 from rlpipe.files import read_json
 from rlpipe.params import Json
 from scratch import Scratch

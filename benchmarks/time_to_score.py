@@ -8,7 +8,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from catalogue import CHECKOUT, only, shipped
+from catalogue import CHECKOUT, shipped
+from rlpipe.config.params import only
 from rlpipe.files import read_csv
 from scratch import Scratch
 

@@ -4,7 +4,7 @@ import statistics
 import tempfile
 from pathlib import Path
 
-from catalogue import only
+from rlpipe.config.params import only
 from rlpipe.params import deep_merge
 from scratch import Scratch
 

@@ -6,10 +6,11 @@ import sys
 import pytest
 from ruamel.yaml import YAML
 
-from catalogue import CHECKOUT, only
+from catalogue import CHECKOUT
 from harness import experiment, params
 from projects import create
 from rlpipe.config.checks import check_params
+from rlpipe.config.params import only
 from rlpipe.errors import ParamsError, RlpipeError
 from rlpipe.files import read_json
 from rlpipe.policy import load_policy

@@ -1,6 +1,7 @@
 """The shape of params.yaml."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Annotated, Any, Generic, TypeVar
 
 from pydantic import AfterValidator, Field, StrictInt
@@ -9,7 +10,7 @@ from rlpipe.algorithms.params import AgentParams
 from rlpipe.algorithms.registry import params_class
 from rlpipe.envs.params import EnvParams
 from rlpipe.evaluation.params import EvaluateParams
-from rlpipe.params import Params
+from rlpipe.params import Json, Params
 from rlpipe.training.params import TrainParams, WarmupParams
 
 NAME_PATTERN = r"^[a-z][a-z0-9_]{0,63}$"  # No dash: DVC joins the parts of a stage's name with one.
@@ -59,6 +60,13 @@ class Experiment(Params, Generic[A]):
     warmup: WarmupParams = Field(default_factory=WarmupParams)
     train: TrainParams
     evaluate: EvaluateParams = Field(default_factory=EvaluateParams)
+
+
+def only(experiments: Json, *listed: str, seeds: Sequence[int] = (0,)) -> Json:
+    """Parameters that run `listed`, or else every experiment, and no transfer."""
+    transfer: Json = {"sources": [], "targets": [], "arms": []}
+    run = {"experiments": list(listed or experiments), "seeds": list(seeds), "transfer": transfer}
+    return {"run": run, "experiments": experiments}
 
 
 def experiment_model(algorithm: str) -> Any:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from rlpipe.config.checks import check_params
-from rlpipe.config.params import Experiment
+from rlpipe.config.params import Experiment, only
 from rlpipe.config.sweeps import WINNER_SUFFIX
 from rlpipe.errors import ParamsError, RlpipeError, suggestion
 from rlpipe.files import value_digest
@@ -18,12 +18,6 @@ from rlpipe_flows.project import Project
 
 COMPARED = ("experiment", "space", "seeds", "metric", "minimize")  # The rest may change midway.
 _METRICS = ("return_mean", "return_min", "return_max", "return_std", "length_mean")
-
-
-def _running(experiments: Json, name: str, seeds: list[int]) -> Json:
-    transfer: Json = {"sources": [], "targets": [], "arms": []}
-    run = {"experiments": [name], "seeds": seeds, "transfer": transfer}
-    return {"run": run, "experiments": experiments}
 
 
 class Definition:
@@ -39,7 +33,7 @@ class Definition:
         self.project, self.name, self.winner = project, name, name + WINNER_SUFFIX
         self.settings, self._catalogue = sweeps[name], raw["experiments"]
         self.experiment = self.settings.experiment
-        config = check_params(_running(self._catalogue, self.experiment, [0]), project.root)
+        config = check_params(only(self._catalogue, self.experiment), project.root)
         if config.imports:
             raise ParamsError([f"sweeps.{name}.experiment: is imported, so nothing is trained"])
         base = config.experiments[self.experiment]
@@ -89,14 +83,14 @@ class Definition:
 
     def trial_params(self, values: Json) -> Json:
         experiment = deep_merge(self._base, nested(values))
-        return _running({self.experiment: experiment}, self.experiment, self.settings.seeds)
+        return only({self.experiment: experiment}, seeds=self.settings.seeds)
 
     def winning_experiment(self, values: Json) -> Json:
         return {self.winner: {"extends": self.experiment} | nested(values)}
 
     def final_params(self, values: Json) -> Json:
         experiments = self._catalogue | self.winning_experiment(values)
-        return _running(experiments, self.winner, self.settings.final_seeds)
+        return only(experiments, self.winner, seeds=self.settings.final_seeds)
 
     def require_unchanged(self) -> None:
         if found := "; ".join(differences(self.identity, self._identify())):
