@@ -34,6 +34,6 @@ def race(name: str, sides: Mapping[str, Callable[[], Json]], rounds: int) -> Non
     for side, values in rates.items():
         middle, found = statistics.median(values), results[side]
         row = [side, *(f"{x:,.0f}" for x in (middle, min(values), max(values)))]
-        medians = (statistics.median(x.get(key, math.nan) for x in found) for key in extras)
-        rows.append([*row, f"{ours / middle:.2f}x", *(f"{x:.2f}" for x in medians)])
+        medians = {key: f"{statistics.median(x[key] for x in found):.2f}" for key in found[0]}
+        rows.append([*row, f"{ours / middle:.2f}x", *(medians.get(key, "") for key in extras)])
     print(table_text(rows), end="\n\n", flush=True)
