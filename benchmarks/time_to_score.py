@@ -35,6 +35,9 @@ def ours(project: Scratch, name: str, seed: int) -> float:
     seconds = start_up + first["seconds"] if first else math.inf
     curve = " ".join(f"{x['return']:.1f}" for x in rounds)
     print(f"{name}, seed {seed}: {seconds:.0f} s, with {start_up:.0f} of start-up. {curve}")
+    project.call("dvc", "repro", "evaluate")
+    whole, score = project.metrics("train", name, seed), project.metrics("evaluate", name, seed)
+    print(f"  after all {whole['seconds']:.0f} s of training it scores {score['return_mean']:.1f}")
     return seconds
 
 

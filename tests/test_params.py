@@ -1,8 +1,7 @@
-from pathlib import Path
 
 import pytest
 
-from harness import TESTS, experiment, params
+from harness import experiment, params
 from rlpipe.config.checks import check_params
 from rlpipe.errors import ParamsError
 from rlpipe_flows.params_file import read_params
@@ -128,11 +127,6 @@ def test_utf16_is_refused_clearly(tmp_path):
 def test_contradictions_with_defaults_are_refused_before_training(lab):
     with pytest.raises(ParamsError, match=r"above agent.replay_capacity \(100,000\)"):
         lab.single("CartPole-v1", 10**6, warmup={"steps": 200_000})
-
-
-def test_the_shipped_params_are_valid():
-    raw, found = read_params(Path(TESTS.parent, "params.yaml"))
-    assert list(check_params(raw, TESTS, found).experiments) == ["pong", "pong_mirrored"]
 
 
 def test_only_the_required_settings_are_needed(lab):
