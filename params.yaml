@@ -8,26 +8,31 @@ experiments:                          # the catalogue; `rlpipe run NAME` builds 
     env: {id: ALE/Pong-v5, count: 16, atari: {size: 42, sticky: 0.0}}
     agent:
       algorithm: dqn
-      weight_decay: 0
-      epsilon_steps: 20000
+      gamma: 0.99
+      action_gap: 0.5
+      epsilon_steps: 70000
       epsilon_hold: 1
       replay_capacity: 160000
     warmup: {steps: 5000}
-    train: {steps: 200000, validation: {every: 20000, episodes: 2}}
+    train: {steps: 400000, validation: {every: 20000, episodes: 2}}
     evaluate: {episodes: 30}
 
   pong_mirrored:
     extends: pong
     env: {variant: mirrored}
-    train: {steps: 350000, validation: {every: 35000}}
+
+  pong_quick:                         # half the steps, but many seeds stall far below +18
+    extends: pong
+    agent: {gamma: 0.98, action_gap: 0.8, weight_decay: 0, epsilon_steps: 20000}
+    train: {steps: 200000}
 
   pong_sticky:
-    extends: pong
+    extends: pong_quick
     env: {atari: {sticky: 0.25}}
     train: {steps: 1000000, validation: {every: 100000, episodes: 4}}
 
   pong_short:                         # the targets of the transfer studies in docs/benchmarks.md
-    extends: pong
+    extends: pong_quick
     agent:
       network: {encoder: compact}
       lr: 1.0e-3

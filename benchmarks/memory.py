@@ -73,7 +73,7 @@ def flat(root: Path) -> None:
     # A small batch takes a third of the time, with as many steps, updates and checkpoints.
     agent = {"batch_size": 16, "replay_capacity": 80_000}
     project = _prepare(
-        root, deep_merge(shipped("pong"), {"agent": agent, "train": {"steps": 3_500_000}})
+        root, deep_merge(shipped("pong_quick"), {"agent": agent, "train": {"steps": 3_500_000}})
     )
     stage = project.start("rlpipe", "stage", "train", "x", "0")
     for step, resident in _checkpoints(project, stage):

@@ -55,7 +55,7 @@ def _bare_loop(supervisor: Supervisor) -> None:
 
 def bare(root: Path) -> None:
     """The train stage against its loop alone, without Lightning, MLflow and checkpoints."""
-    for name, steps in (("cartpole", 60_000), ("pong", 26_000)):
+    for name, steps in (("cartpole", 60_000), ("pong_quick", 26_000)):
         train = {"steps": steps, "device": "cpu", "validation": {"episodes": 0}}
         raw = only({"x": deep_merge(shipped(name), {"train": train})})
         project, whole, alone = Scratch(root / name).init(raw), [], []

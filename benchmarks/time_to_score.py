@@ -19,6 +19,7 @@ TASKS = {
     "pendulum": (-170, "pendulum_ddpg"),
     "pendulum_sac": (-170, "pendulum_sac"),
     "pong": (18, "pong_dqn"),
+    "pong_quick": (18, "pong_dqn"),
     "pong_sticky": (15, None),
 }
 _PATIENCE = 10  # The peer is cut off at this many times our seconds.
