@@ -12,7 +12,8 @@ from rlpipe.errors import RlpipeError
 # Their own requirements pin TensorFlow 1.7 and Python 3.10, and they need neither.
 _CLIENTS = ["mlagents-envs==1.1.0", "unityagents==0.4.0"]
 # Their messages were generated for a protobuf that MLflow cannot use. setuptools has `distutils`.
-_LIBRARIES = ["protobuf==3.20.3", "grpcio>=1.60,<2", "pillow>=10", "setuptools"]
+# Pillow 13.1 cannot read from the file object in which ML-Agents passes it a camera's picture.
+_LIBRARIES = ["protobuf==3.20.3", "grpcio>=1.60,<2", "pillow>=10,<13", "setuptools"]
 
 
 def main() -> None:
